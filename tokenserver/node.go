@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/adminserver"
-	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/grant"
 	"github.com/sluice/sluice/internal/link"

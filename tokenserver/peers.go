@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/dial"
 )
 

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/console"
 	"github.com/sluice/sluice/internal/dial"
 	"github.com/sluice/sluice/internal/door/envoydoor"

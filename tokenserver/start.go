@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/adminserver"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/grant"
 	"github.com/sluice/sluice/internal/ledger"

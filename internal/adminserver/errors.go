@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/rules"
 )

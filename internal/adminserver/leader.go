@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
 )
 
 const retryEvery = 50 * time.Millisecond

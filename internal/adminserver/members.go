@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
 )
 
 // ListMembers implements [api.AdminServer].

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/rules"
 )

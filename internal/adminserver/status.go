@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/cluster"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/api"
-	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/state"

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/roster"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/roster"
 )
 
 // Config describes a node. The zero value is a cluster of one, in memory, on

@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/sluice/sluice/internal/cluster"
+	"github.com/sluice/sluice/cluster"
 )
 
 // register is a state machine that holds the last command.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/roster"
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/roster"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 // maxLag is how many entries a member may lack and still count as caught up.

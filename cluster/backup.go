@@ -14,8 +14,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/raftlog"
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/raftlog"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 // A backup is one line that gives its format, then the state in gzip, whose checksum

@@ -12,10 +12,10 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/port"
-	"github.com/sluice/sluice/internal/cluster/internal/raftlog"
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/port"
+	"github.com/sluice/sluice/cluster/internal/raftlog"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 // Node is one member of a cluster. Its methods are safe for concurrent use.

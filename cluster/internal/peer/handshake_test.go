@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/internal/cluster/internal/port"
+	"github.com/sluice/sluice/cluster/internal/port"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/cluster/internal/port"
+	"github.com/sluice/sluice/cluster/internal/port"
 )
 
 const (

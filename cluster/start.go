@@ -10,10 +10,10 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/port"
-	"github.com/sluice/sluice/internal/cluster/internal/raftlog"
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/port"
+	"github.com/sluice/sluice/cluster/internal/raftlog"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 // Start opens the data directory and the port, and returns without waiting for a

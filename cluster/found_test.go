@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 func TestAloneLeadsWithoutAnElectionTimeout(t *testing.T) {

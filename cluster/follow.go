@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/roster"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/roster"
 )
 
 const (

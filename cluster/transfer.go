@@ -8,8 +8,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/roster"
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/roster"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 var errNoSuccessor = errors.New("no other member is running and caught up")

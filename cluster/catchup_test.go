@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/store"
+	"github.com/sluice/sluice/cluster/internal/store"
 )
 
 func restore(t *testing.T, nodes []*testNode, backup []byte) {

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/cluster/internal/port"
+	"github.com/sluice/sluice/cluster/internal/port"
 )
 
 // A connection opens with four messages:

@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
-	"github.com/sluice/sluice/internal/cluster/internal/roster"
+	"github.com/sluice/sluice/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/roster"
 )
 
 const (

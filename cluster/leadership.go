@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/sluice/sluice/internal/cluster/internal/peer"
+	"github.com/sluice/sluice/cluster/internal/peer"
 )
 
 // signal wakes all who wait for a change. Its owner's mutex guards it.
