@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
 

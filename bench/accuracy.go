@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 )
 
 // trial gives each arrival to one client of a fleet, and also to one local limiter.

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 )
 
 const doorCallers = 32

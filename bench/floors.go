@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
+	"github.com/sluice/sluice/internal/wire/dial"
 )
 
 // localFloor is the least that a limiter of named resources does: a map lookup,

@@ -13,7 +13,7 @@ import (
 	"github.com/sethvargo/go-limiter/memorystore"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 )
 
 const (

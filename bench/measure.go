@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 )
 
 // allowing is the loop of an x/time/rate limiter with a second's burst.

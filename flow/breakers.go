@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/internal/breaker"
+	"github.com/sluice/sluice/internal/guard/breaker"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/rules"
 )

@@ -1,8 +1,8 @@
 package flow
 
 import (
+	"github.com/sluice/sluice/internal/guard/system"
 	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/system"
 	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/rules"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/system"
+	"github.com/sluice/sluice/internal/guard/system"
 	"github.com/sluice/sluice/internal/tokens"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sluice/sluice/internal/guard/system"
 	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/system"
 	"github.com/sluice/sluice/rules"
 )
 

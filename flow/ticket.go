@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/breaker"
-	"github.com/sluice/sluice/internal/system"
+	"github.com/sluice/sluice/internal/guard/breaker"
+	"github.com/sluice/sluice/internal/guard/system"
 )
 
 // ticket is what an admitted request holds until it ends or is cancelled.

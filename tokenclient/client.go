@@ -17,9 +17,9 @@ import (
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/link"
+	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/fleet"
-	"github.com/sluice/sluice/internal/grant"
-	"github.com/sluice/sluice/internal/link"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/client/link"
+	"github.com/sluice/sluice/internal/server/fleet"
+	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
 

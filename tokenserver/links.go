@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/link"
+	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/namespace"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -16,12 +16,12 @@ import (
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/adminserver"
-	"github.com/sluice/sluice/internal/fleet"
-	"github.com/sluice/sluice/internal/grant"
-	"github.com/sluice/sluice/internal/link"
+	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/namespace"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/server/adminserver"
+	"github.com/sluice/sluice/internal/server/fleet"
+	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
 )

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/cluster"
-	"github.com/sluice/sluice/internal/dial"
+	"github.com/sluice/sluice/internal/wire/dial"
 )
 
 // peers pools this node's gRPC connections to other members.

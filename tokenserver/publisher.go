@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluice/sluice/internal/adminserver"
-	"github.com/sluice/sluice/internal/fleet"
-	"github.com/sluice/sluice/internal/grant"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/server/adminserver"
+	"github.com/sluice/sluice/internal/server/fleet"
+	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/wallet"
+	"github.com/sluice/sluice/internal/client/wallet"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
 )

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenserver"
 )

@@ -274,7 +274,7 @@ func servedRPCs(t *testing.T, conn *grpc.ClientConn) []string {
 func declaredRoutes(t *testing.T) []string {
 	pattern := regexp.MustCompile(`(?m)(?:Handle\(|HandleFunc\(|^\s*\{)"((?:[A-Z]+ )?/[^" ]*)"`)
 	var found []string
-	for _, dir := range []string{".", "../internal/adminserver", "../internal/console", "../internal/door", "../internal/fleet", "../internal/metrics"} {
+	for _, dir := range []string{".", "../internal/server/adminserver", "../internal/server/console", "../internal/server/door", "../internal/server/fleet", "../internal/server/metrics"} {
 		check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err

@@ -16,13 +16,13 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/console"
-	"github.com/sluice/sluice/internal/dial"
-	"github.com/sluice/sluice/internal/door/envoydoor"
-	"github.com/sluice/sluice/internal/door/grpcdoor"
-	"github.com/sluice/sluice/internal/door/httpdoor"
-	"github.com/sluice/sluice/internal/door/sentineldoor"
-	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/server/console"
+	"github.com/sluice/sluice/internal/server/door/envoydoor"
+	"github.com/sluice/sluice/internal/server/door/grpcdoor"
+	"github.com/sluice/sluice/internal/server/door/httpdoor"
+	"github.com/sluice/sluice/internal/server/door/sentineldoor"
+	"github.com/sluice/sluice/internal/server/metrics"
+	"github.com/sluice/sluice/internal/wire/dial"
 )
 
 const (

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/cluster"
-	"github.com/sluice/sluice/internal/adminserver"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/fleet"
-	"github.com/sluice/sluice/internal/grant"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/namespace"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/server/adminserver"
+	"github.com/sluice/sluice/internal/server/fleet"
+	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
 

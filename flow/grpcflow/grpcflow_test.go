@@ -18,7 +18,7 @@ import (
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/flow/grpcflow"
-	"github.com/sluice/sluice/internal/door/doortest"
+	"github.com/sluice/sluice/internal/server/door/doortest"
 )
 
 func dial(t *testing.T, side string, ctl *flow.Controller, opts ...grpcflow.Option) healthpb.HealthClient {

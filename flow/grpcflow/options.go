@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/door/label"
+	"github.com/sluice/sluice/internal/label"
 )
 
 // An Option changes an interceptor. Functions given to an option are called

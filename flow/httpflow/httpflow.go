@@ -12,7 +12,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/door/httpfield"
+	"github.com/sluice/sluice/internal/httpfield"
 )
 
 // errFailed is the outcome of a call that ended in a 5xx status or a panic.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/flow/httpflow"
-	"github.com/sluice/sluice/internal/door/doortest"
+	"github.com/sluice/sluice/internal/server/door/doortest"
 )
 
 const trips = "breakers: [{pattern: '.*', strategy: error-count, threshold: 1, min_requests: 1, open_for: 7s}]\n"

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/door/label"
+	"github.com/sluice/sluice/internal/label"
 )
 
 // An Option changes a [Handler], a [Middleware] or a [Transport]. Functions

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/flow/httpflow"
-	"github.com/sluice/sluice/internal/door/doortest"
+	"github.com/sluice/sluice/internal/server/door/doortest"
 )
 
 // thirdParty stands in for the network.

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/breaker"
-	"github.com/sluice/sluice/internal/metrics/family"
+	"github.com/sluice/sluice/internal/family"
+	"github.com/sluice/sluice/internal/guard/breaker"
 )
 
 // NewCollector returns a collector that reads ctl.Stats at each scrape, and so

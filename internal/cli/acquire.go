@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/api"
-	"github.com/sluice/sluice/internal/door"
+	"github.com/sluice/sluice/internal/server/door"
 )
 
 type acquireCommand struct {

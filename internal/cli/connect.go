@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/internal/auth"
-	"github.com/sluice/sluice/internal/dial"
+	"github.com/sluice/sluice/internal/wire/dial"
 )
 
 // Flag groups. A node shares those of groupTLS with the commands that call it.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/load"
+	"github.com/sluice/sluice/internal/cli/load"
 	"github.com/sluice/sluice/tokenclient"
 )
 

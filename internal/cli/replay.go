@@ -7,7 +7,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/sluice/sluice/internal/replay"
+	"github.com/sluice/sluice/internal/cli/replay"
 )
 
 type replayCommand struct {

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/guard/system"
 	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/system"
 	"github.com/sluice/sluice/rules"
 )
 

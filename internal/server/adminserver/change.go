@@ -1,0 +1,215 @@
+package adminserver
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/rules"
+)
+
+// authorize returns the namespace that a call means, if the caller has the role there.
+func authorize(ctx context.Context, role auth.Role, asked string, set *rules.Set) (string, error) {
+	if err := auth.RequireSomewhere(ctx, role); err != nil {
+		return "", err
+	}
+	name, err := namespace.Choose(asked, set)
+	if err != nil {
+		return "", badInput{err}
+	}
+	return name, auth.Require(ctx, role, name)
+}
+
+// admit checks a change's caller and options, and returns the options with
+// their namespace and request id filled in.
+func admit(ctx context.Context, given *api.ChangeOptions, set *rules.Set) (*api.ChangeOptions, error) {
+	name, err := authorize(ctx, auth.RoleAdmin, given.GetNamespace(), set)
+	if err != nil {
+		return nil, err
+	}
+	options := proto.CloneOf(cmp.Or(given, new(api.ChangeOptions)))
+	options.Namespace = name
+	options.RequestId = cmp.Or(options.RequestId, rand.Text())
+	err = errors.Join(
+		checkText("author", options.Author, maxAuthorBytes),
+		checkText("reason", options.Reason, maxReasonBytes),
+		checkText("request_id", options.RequestId, maxRequestIDBytes),
+	)
+	if after := options.RevertAfter.AsDuration(); after < 0 || after > maxRevertAfter {
+		err = fmt.Errorf("revert_after is %v, and must be between 0 and %v", after, maxRevertAfter)
+	}
+	if err != nil {
+		return nil, badInput{err}
+	}
+	return options, nil
+}
+
+func checkText(field, text string, limit int) error {
+	if len(text) > limit {
+		return fmt.Errorf("%s has %d bytes, and may have at most %d", field, len(text), limit)
+	}
+	if !utf8.ValidString(text) {
+		return fmt.Errorf("%s is not UTF-8", field)
+	}
+	return nil
+}
+
+// change has the leader make an edit, and waits for clients to have the result.
+func (s *Server) change(
+	ctx context.Context, options *api.ChangeOptions, e edit,
+	there func(context.Context, api.AdminClient) (*api.ChangeResult, error),
+) (*api.ChangeResult, error) {
+	if !s.pending.tryEnter() {
+		return nil, status.Errorf(codes.ResourceExhausted, "a node takes at most %d changes at once", maxPendingChanges)
+	}
+	defer s.pending.leave()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	result, err := atLeader(ctx, s, changePatience, call[*api.ChangeResult]{
+		there: there,
+		here: func(ctx context.Context) (*api.ChangeResult, error) {
+			result, err := s.commit(ctx, options, e)
+			if err == nil && !result.DryRun {
+				ctx, cancel := context.WithTimeout(ctx, lagTimeout(ctx))
+				defer cancel()
+				result.Lagging = s.cfg.Node.AwaitFleet(ctx, result.Namespace, result.Revision)
+			}
+			return result, err
+		},
+	})
+	if err == nil && !result.DryRun && !auth.Forwarded(ctx) {
+		// A follower learns of a commit late, and its caller may well use it next.
+		ctx, cancel := context.WithTimeout(ctx, lagTimeout(ctx)/2)
+		defer cancel()
+		s.cfg.Node.AwaitOwn(ctx, result.Namespace, result.Revision)
+	}
+	return result, err
+}
+
+// lagTimeout leaves a caller with a short deadline the time to hear that its change was made.
+func lagTimeout(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(lagPatience, time.Until(deadline)/2)
+	}
+	return lagPatience
+}
+
+// commit makes an edit on the leader.
+func (s *Server) commit(ctx context.Context, options *api.ChangeOptions, e edit) (*api.ChangeResult, error) {
+	if err := s.editing.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer s.editing.leave()
+	for {
+		// Past the barrier, an earlier attempt at this request has been applied or never will be.
+		if err := s.cfg.Cluster.Barrier(ctx); err != nil {
+			return nil, err
+		}
+		next, result, err := plan(s.catalog(), options, e, authorOf(ctx, options.Author), time.Now().UTC())
+		if err != nil || next == nil {
+			return result, err
+		}
+		// A conflict here means that another leader came and went since the
+		// barrier, so the edit is worked out again.
+		if err := s.propose(ctx, next); !errors.Is(err, state.ErrConflict) {
+			return result, err
+		}
+	}
+}
+
+func (s *Server) propose(ctx context.Context, next *state.Revision) error {
+	entry, err := state.RevisionEntry(next)
+	if err != nil {
+		return err
+	}
+	verdict, err := s.cfg.Cluster.Apply(ctx, entry)
+	if refusal, ok := verdict.(error); ok {
+		return refusal
+	}
+	if err == nil {
+		s.cfg.Logger.Info("rules changed", "namespace", next.Namespace, "revision", next.Number,
+			"action", next.Action, "author", next.Author, "reason", next.Reason)
+	}
+	return err
+}
+
+// authorOf adds to the name that a caller gives the one that its credential proves.
+func authorOf(ctx context.Context, claimed string) string {
+	proven := auth.Name(ctx)
+	if proven == "" || claimed == "" || claimed == proven {
+		return cmp.Or(claimed, proven)
+	}
+	return claimed + " (" + proven + ")"
+}
+
+// plan decides what an edit does to a catalog: the revision to commit, if any,
+// and the answer to give once it is committed.
+func plan(catalog state.Catalog, options *api.ChangeOptions, e edit, author string, now time.Time) (*state.Revision, *api.ChangeResult, error) {
+	history := catalog[options.Namespace]
+	if made := history.MadeBy(options.RequestId); made != nil {
+		result, err := describe(history.Before(made.Number), made)
+		return nil, result, err
+	}
+	current := history.Current()
+	if options.IfRevision != nil && *options.IfRevision != current.Number {
+		return nil, nil, fmt.Errorf("%w: namespace %q is at revision %d, not %d",
+			state.ErrConflict, options.Namespace, current.Number, *options.IfRevision)
+	}
+	set, action, err := e(history)
+	if err != nil {
+		return nil, nil, err
+	}
+	if set.Empty() && !options.AllowEmpty {
+		return nil, nil, status.Errorf(codes.FailedPrecondition,
+			"this would leave namespace %q empty, with no rules: to delete every rule, say so with --allow-empty (allow_empty)", options.Namespace)
+	}
+	next, err := encode(options.Namespace, set)
+	if err != nil {
+		return nil, nil, badInput{err}
+	}
+	same := bytes.Equal(next.Rules, current.Rules) || (next.RuleCount == 0 && current.RuleCount == 0)
+	if same && current.RevertAt.IsZero() {
+		return nil, &api.ChangeResult{Namespace: options.Namespace, Revision: current.Number, Unchanged: true, DryRun: options.DryRun}, nil
+	}
+
+	next.Number, next.Time, next.RequestID = current.Number+1, now, options.RequestId
+	next.Author, next.Reason, next.Action = author, options.Reason, action
+	if after := options.RevertAfter.AsDuration(); after > 0 {
+		next.RevertAt, next.RevertTo = now.Add(after), current.Number
+		if !current.RevertAt.IsZero() {
+			next.RevertTo = current.RevertTo // a second timed change must not make the first one last
+		}
+	}
+	if _, err := catalog.With(next); err != nil {
+		return nil, nil, err
+	}
+	result, err := describe(current, next)
+	if err == nil && options.DryRun {
+		result.DryRun, result.Revision = true, current.Number
+		return nil, result, nil
+	}
+	return next, result, err
+}
+
+func describe(before, after *state.Revision) (*api.ChangeResult, error) {
+	differences, err := compare(before, after)
+	return &api.ChangeResult{
+		Namespace: after.Namespace, Revision: after.Number, Differences: differences,
+		RevertAt:        timestamp(after.RevertAt),
+		RevertCancelled: !before.RevertAt.IsZero() && after.RevertAt.IsZero(),
+	}, err
+}

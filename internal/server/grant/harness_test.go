@@ -1,0 +1,251 @@
+package grant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/client/link"
+	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/wire/dial"
+	"github.com/sluice/sluice/rules"
+)
+
+const (
+	hold    = 5 * time.Second
+	timeout = 50 * time.Millisecond
+)
+
+// cluster is real services and links, joined by gRPC over connections in memory.
+// A shared store stands in for Raft. It is for use within a synctest bubble.
+type cluster struct {
+	t     *testing.T
+	store *ledger.Store
+	nodes []*node
+	// leader is nil during an election.
+	leader atomic.Pointer[node]
+	depose func()
+
+	stuck   atomic.Bool  // commits hang
+	failing atomic.Bool  // commits fail
+	askCost atomic.Int64 // how long a node takes over each ask
+}
+
+type node struct {
+	*Service
+	address  string
+	listener *bufconn.Listener
+	refusing atomic.Bool // to clients
+	silent   atomic.Bool // what passes between it and clients is lost
+}
+
+// newCluster returns nodes of which the first leads, under rules given as a YAML list's items.
+func newCluster(t *testing.T, nodes int, list string) *cluster {
+	c := &cluster{t: t, store: ledger.NewStore()}
+	for i := range nodes {
+		c.nodes = append(c.nodes, &node{address: fmt.Sprintf("node%d:7410", i), listener: bufconn.Listen(1 << 16)})
+	}
+	for _, n := range c.nodes {
+		c.start(n)
+	}
+	c.push(1, list)
+	c.elect(c.nodes[0])
+	t.Cleanup(func() { c.depose() })
+	return c
+}
+
+func (c *cluster) start(n *node) {
+	peers := map[string]*grpc.ClientConn{}
+	for _, peer := range c.nodes {
+		conn, err := peer.connect(new(atomic.Bool))
+		c.must(err)
+		c.t.Cleanup(func() { _ = conn.Close() })
+		peers[peer.address] = conn
+	}
+	n.Service = New(Config{
+		Logger: slog.New(slog.DiscardHandler), Hold: hold, Store: c.store, Commit: c.commit, Address: n.address, Voters: c.addresses,
+		Leader: func() string {
+			if leader := c.leader.Load(); leader != nil && leader != n {
+				return leader.address
+			}
+			return ""
+		},
+		Dial:      func(address string) (grpc.ClientConnInterface, error) { return peers[address], nil },
+		Refuses:   func(context.Context, string) bool { return false },
+		Authorize: func(context.Context, string) error { return nil },
+		OnReport:  func(string, string, *api.Report) {},
+	})
+	server := grpc.NewServer(grpc.StreamInterceptor(func(service any, s grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+		return handle(service, slowStream{s, &c.askCost})
+	}))
+	api.RegisterTokensServer(server, n.Service)
+	go func() { _ = server.Serve(n.listener) }()
+	c.t.Cleanup(func() {
+		n.Close()
+		server.Stop()
+	})
+}
+
+type slowStream struct {
+	grpc.ServerStream
+	askCost *atomic.Int64
+}
+
+func (s slowStream) RecvMsg(into any) error {
+	err := s.ServerStream.RecvMsg(into)
+	m, _ := into.(*api.ClientMessage)
+	select {
+	case <-time.After(time.Duration(s.askCost.Load() * int64(len(m.GetAsks())))):
+	case <-s.Context().Done():
+	}
+	return err
+}
+
+func (c *cluster) commit(ctx context.Context, entry []byte) error {
+	for c.stuck.Load() {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if c.failing.Load() {
+		return errors.New("the disk is full")
+	}
+	return c.store.Apply(entry)
+}
+
+func (c *cluster) must(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *cluster) addresses() (all []string) {
+	for _, n := range c.nodes {
+		all = append(all, n.address)
+	}
+	return all
+}
+
+func (c *cluster) parse(list string) *rules.Set {
+	set, err := rules.Parse([]byte("rules: [" + list + "]"))
+	c.must(err)
+	return set
+}
+
+func (c *cluster) push(revision uint64, list string) {
+	json, err := c.parse(list).MarshalJSON()
+	c.must(err)
+	for _, n := range c.nodes {
+		c.must(n.SetRules("default", revision, json))
+	}
+}
+
+func (c *cluster) elect(n *node) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var term sync.WaitGroup
+	term.Go(func() { n.Lead(ctx) })
+	c.leader.Store(n)
+	c.depose = func() {
+		c.leader.Store(nil)
+		cancel()
+		term.Wait()
+	}
+}
+
+func (n *node) connect(silent *atomic.Bool) (*grpc.ClientConn, error) {
+	return dial.Conn(n.address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			if silent.Load() {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			conn, err := n.listener.DialContext(ctx)
+			return lossyConn{conn, silent}, err
+		}))
+}
+
+type lossyConn struct {
+	net.Conn
+	silent *atomic.Bool
+}
+
+func (c lossyConn) Write(b []byte) (int, error) {
+	if c.silent.Load() {
+		return len(b), nil
+	}
+	return c.Conn.Write(b)
+}
+
+func (c lossyConn) Read(b []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(b); err != nil || !c.silent.Load() {
+			return n, err
+		}
+	}
+}
+
+func (c *cluster) dial(address string) (*grpc.ClientConn, error) {
+	for _, n := range c.nodes {
+		if n.address == address && !n.refusing.Load() {
+			return n.connect(&n.silent)
+		}
+	}
+	return nil, errors.New("connection refused")
+}
+
+type client struct{ *link.Link }
+
+// begin starts a client, and does not wait for it.
+func (c *cluster) begin(config link.Config) client {
+	config.Namespace, config.Dial, config.Logger = "default", c.dial, slog.New(slog.DiscardHandler)
+	if config.Servers == nil {
+		config.Servers = c.addresses()
+	}
+	l, err := link.New(config)
+	c.must(err)
+	c.t.Cleanup(func() { c.must(l.Close()) })
+	return client{l}
+}
+
+// join starts a client and waits until it is connected.
+func (c *cluster) join(config link.Config) client {
+	joined := c.begin(config)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	c.must(joined.WaitReady(ctx))
+	return joined
+}
+
+// ask makes one call to the resource r, with labels as names and values by turns.
+func (c client) ask(labels ...string) flow.Decision {
+	request := flow.Request{Resource: "r", Labels: map[string]string{}}
+	for i := 0; i < len(labels); i += 2 {
+		request.Labels[labels[i]] = labels[i+1]
+	}
+	return c.Controller().Acquire(context.Background(), request)
+}
+
+// take makes 100 calls, and returns how many were admitted.
+func (c client) take(labels ...string) (admitted int) {
+	for range 100 {
+		if c.ask(labels...).Allowed {
+			admitted++
+		}
+	}
+	return admitted
+}
