@@ -2,4 +2,6 @@ version: v2
 modules:
   - path: api
 breaking:
-  use: [FILE]
+  use: [PACKAGE]
+  # Where the Go code of a message lives is no part of the protocol.
+  except: [FILE_SAME_GO_PACKAGE]

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/cli/load"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 )
 
@@ -37,19 +37,19 @@ func (b *bench) dial(address string) *grpc.ClientConn {
 }
 
 // echo admits every ask and remembers nothing.
-type echo struct{ api.UnimplementedTokensServer }
+type echo struct{ wire.UnimplementedTokensServer }
 
-func (echo) Exchange(stream api.Tokens_ExchangeServer) error {
+func (echo) Exchange(stream wire.Tokens_ExchangeServer) error {
 	for {
 		m, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		slab, answers := make([]api.Answer, len(m.Asks)), make([]*api.Answer, len(m.Asks))
+		slab, answers := make([]wire.Answer, len(m.Asks)), make([]*wire.Answer, len(m.Asks))
 		for i, ask := range m.Asks {
 			slab[i].Id, slab[i].Ok, answers[i] = ask.Id, true, &slab[i]
 		}
-		if err := stream.Send(&api.ServerMessage{Answers: answers}); err != nil {
+		if err := stream.Send(&wire.ServerMessage{Answers: answers}); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (echo) Exchange(stream api.Tokens_ExchangeServer) error {
 
 func serveBareStream(address string) {
 	s := grpc.NewServer(grpc.StaticStreamWindowSize(dial.StreamWindow), grpc.StaticConnWindowSize(dial.ConnWindow))
-	api.RegisterTokensServer(s, echo{})
+	wire.RegisterTokensServer(s, echo{})
 	listener := must(net.Listen("tcp", address))
 	go func() { check(s.Serve(listener)) }()
 }
@@ -65,8 +65,8 @@ func serveBareStream(address string) {
 // bareStream is the floor of a round trip: one gRPC stream, on which whatever
 // waits goes out in one message, with no limiter, timeout or statistics.
 type bareStream struct {
-	stream  api.Tokens_ExchangeClient
-	asks    chan *api.Ask
+	stream  wire.Tokens_ExchangeClient
+	asks    chan *wire.Ask
 	waiting atomic.Int32
 	answers []chan struct{} // by caller; closed when the stream ends
 }
@@ -75,7 +75,7 @@ const mostCallers = 512
 
 func (b *bench) bareStream(key func() string) func(int) load.Ask {
 	conn := b.dial(b.serving("stream").address)
-	s := &bareStream{stream: must(api.NewTokensClient(conn).Exchange(b.ctx)), asks: make(chan *api.Ask, mostCallers)}
+	s := &bareStream{stream: must(wire.NewTokensClient(conn).Exchange(b.ctx)), asks: make(chan *wire.Ask, mostCallers)}
 	for range mostCallers {
 		s.answers = append(s.answers, make(chan struct{}, 1))
 	}
@@ -91,7 +91,7 @@ func (b *bench) bareStream(key func() string) func(int) load.Ask {
 		return func() flow.Decision {
 			s.waiting.Add(1)
 			defer s.waiting.Add(-1)
-			s.asks <- &api.Ask{Id: uint64(caller), Rule: 1, Key: key(), Count: 1}
+			s.asks <- &wire.Ask{Id: uint64(caller), Rule: 1, Key: key(), Count: 1}
 			if _, ok := <-s.answers[caller]; !ok {
 				return answered(false, net.ErrClosed)
 			}
@@ -105,11 +105,11 @@ func (s *bareStream) send() {
 		if s.waiting.Load() > 1 {
 			runtime.Gosched() // callers that are ready to ask go first, as in Sluice
 		}
-		asks := append(make([]*api.Ask, 0, 1+len(s.asks)), first)
+		asks := append(make([]*wire.Ask, 0, 1+len(s.asks)), first)
 		for len(asks) < cap(asks) {
 			asks = append(asks, <-s.asks)
 		}
-		_ = s.stream.Send(&api.ClientMessage{Asks: asks}) // receive meets the same error
+		_ = s.stream.Send(&wire.ClientMessage{Asks: asks}) // receive meets the same error
 	}
 }
 

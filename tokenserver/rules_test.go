@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/sluice/sluice/admin"
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/wallet"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
@@ -132,8 +132,8 @@ func TestPushNamesAClientThatLags(t *testing.T) {
 	node := single(t, Config{Rules: perHour(10), Hold: patience})
 	conn := must(dial.Conn(node.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
 	defer conn.Close()
-	stream := must(api.NewTokensClient(conn).Exchange(patient(t)))(t)
-	noError(t, stream.Send(&api.ClientMessage{Hello: &api.Hello{Protocol: wallet.Protocol, ClientId: "1", Name: "frozen", Namespace: "default"}}))
+	stream := must(wire.NewTokensClient(conn).Exchange(patient(t)))(t)
+	noError(t, stream.Send(&wire.ClientMessage{Hello: &wire.Hello{Protocol: wallet.Protocol, ClientId: "1", Name: "frozen", Namespace: "default"}}))
 	must(stream.Recv())(t)
 
 	result := must(node.Admin().Push(patient(t), perHour(20), admin.Change{}))(t)

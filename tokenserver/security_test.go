@@ -29,6 +29,7 @@ import (
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/tokenserver"
 )
 
@@ -96,7 +97,7 @@ func rpcTable() map[string]rpc {
 
 		"envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit": {shopClients, &envoy.RateLimitRequest{Domain: "shop", Descriptors: []*envoycommon.RateLimitDescriptor{descriptor}}},
 
-		"sluice.v1.Tokens/Exchange":          {shopClients, &api.ClientMessage{Hello: &api.Hello{Protocol: 1, ClientId: "table", Namespace: "shop"}}},
+		"sluice.v1.Tokens/Exchange":          {shopClients, &wire.ClientMessage{Hello: &wire.Hello{Protocol: 1, ClientId: "table", Namespace: "shop"}}},
 		"sluice.v1.Limiter/Acquire":          {shopClients, &api.AcquireRequest{Namespace: "shop", Resource: "checkout"}},
 		"sluice.v1.Fleet/Overview":           {shopViewers, &api.FleetOverviewRequest{Namespace: "shop"}},
 		"sluice.v1.Fleet/Detail":             {shopViewers, &api.FleetDetailRequest{Namespace: "shop", Rule: "checkout"}},
@@ -160,7 +161,7 @@ func TestEveryRouteAndRPCWithEveryRole(t *testing.T) {
 	})
 
 	t.Run("a relayed stream keeps its caller's role", func(t *testing.T) {
-		hello := &api.ClientMessage{Hello: &api.Hello{Protocol: 1, ClientId: "relayed", Namespace: "shop", RelayTo: []string{c.leader.Addr()}}}
+		hello := &wire.ClientMessage{Hello: &wire.Hello{Protocol: 1, ClientId: "relayed", Namespace: "shop", RelayTo: []string{c.leader.Addr()}}}
 		for _, caller := range strings.Fields(everyCaller) {
 			conn := connect(t, c.follower.Addr(), auth.Client{Token: tokenOf(caller), CAFile: c.file(auth.CAName)})
 			if err := invoke(t.Context(), conn, "sluice.v1.Tokens/Exchange", hello); access(err) != verdict(shopClients, caller) {

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/server/door/httpdoor"
 	"github.com/sluice/sluice/internal/server/door/sentineldoor"
 	"github.com/sluice/sluice/internal/server/metrics"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 )
 
@@ -66,7 +67,7 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingEvery / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 	)...)
-	api.RegisterTokensServer(s.grpc, n.grant)
+	wire.RegisterTokensServer(s.grpc, n.grant)
 	api.RegisterAdminServer(s.grpc, n.control)
 	api.RegisterFleetServer(s.grpc, n.fleet)
 	grpcdoor.Register(s.grpc, doors{n})

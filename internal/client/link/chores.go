@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/wallet"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -74,7 +74,7 @@ type reporter struct {
 // report sends what has happened since the last report that could be sent.
 func (l *Link) report(r *reporter) {
 	stats, now := l.controller.Stats(), time.Now()
-	report := &api.Report{
+	report := &wire.Report{
 		FallbackReason: stats.Cluster.FallbackReason, OverrideLeftNs: int64(stats.Cluster.OverrideLeft),
 		IntervalNs: int64(now.Sub(r.at)),
 	}
@@ -90,7 +90,7 @@ func (l *Link) report(r *reporter) {
 	}
 	for i, b := range stats.Breakers {
 		if len(report.Breakers) < reportedBreakers && (b.State != "closed" || i < reportedBreakers/2) {
-			report.Breakers = append(report.Breakers, &api.BreakerReport{Name: b.Name, Resource: b.Resource, State: b.State})
+			report.Breakers = append(report.Breakers, &wire.BreakerReport{Name: b.Name, Resource: b.Resource, State: b.State})
 		}
 	}
 	l.mu.Lock()
@@ -101,12 +101,12 @@ func (l *Link) report(r *reporter) {
 }
 
 // ruleReport is the difference between two readings, or nil if there is none.
-func ruleReport(was, is flow.RuleStats) *api.RuleReport {
+func ruleReport(was, is flow.RuleStats) *wire.RuleReport {
 	if is.Admitted < was.Admitted || is.Refused < was.Refused || is.Queued < was.Queued || is.ShadowRefused < was.ShadowRefused ||
 		is.Fallback < was.Fallback || is.Overflow < was.Overflow || is.Completed < was.Completed {
 		was = flow.RuleStats{} // the rule has started afresh
 	}
-	r := &api.RuleReport{
+	r := &wire.RuleReport{
 		Name: is.Name, Admitted: is.Admitted - was.Admitted, Refused: is.Refused - was.Refused, Queued: is.Queued - was.Queued,
 		ShadowRefused: is.ShadowRefused - was.ShadowRefused, Fallback: is.Fallback - was.Fallback, Overflow: is.Overflow - was.Overflow,
 		Completed: is.Completed - was.Completed, ResponseNs: int64(is.ResponseTime - was.ResponseTime), Keys: int64(is.Keys),
@@ -123,7 +123,7 @@ func ruleReport(was, is flow.RuleStats) *api.RuleReport {
 		}
 		if key.Offered > 0 {
 			// A key that rejoins the list brings older counts, which must not exceed the rule's.
-			r.TopKeys = append(r.TopKeys, &api.KeyCount{
+			r.TopKeys = append(r.TopKeys, &wire.KeyCount{
 				Key: key.Key, Offered: min(key.Offered, r.Admitted+r.Refused+r.ShadowRefused), Refused: min(key.Refused, r.Refused+r.ShadowRefused),
 			})
 		}

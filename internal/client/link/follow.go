@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -153,7 +153,7 @@ func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []s
 	if stream == nil && err == nil {
 		return false, ""
 	}
-	var first *api.ServerMessage
+	var first *wire.ServerMessage
 	if err == nil {
 		defer release()
 		watchdog.Reset(max(welcomeTimeout, 4*l.config.Timeout))
@@ -208,14 +208,14 @@ func (l *Link) open(ctx context.Context, address string) (stream Stream, release
 		return nil, nil, err
 	}
 	release = func() { _ = conn.Close() } // it fails only if it is closed already
-	if stream, err = api.NewTokensClient(conn).Exchange(ctx); err != nil {
+	if stream, err = wire.NewTokensClient(conn).Exchange(ctx); err != nil {
 		release()
 		return nil, nil, err
 	}
 	return stream, release, nil
 }
 
-func (l *Link) greet(stream Stream, relayTo []string) (*api.ServerMessage, error) {
+func (l *Link) greet(stream Stream, relayTo []string) (*wire.ServerMessage, error) {
 	digest := l.rulesDigest()
 	l.mu.Lock()
 	if l.state.closed {

@@ -17,10 +17,10 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -36,8 +36,8 @@ var ErrClosed = errors.New("the token client is closed")
 
 // Stream is a conversation with the leader. It ends with the context that began it.
 type Stream interface {
-	Send(*api.ClientMessage) error
-	Recv() (*api.ServerMessage, error)
+	Send(*wire.ClientMessage) error
+	Recv() (*wire.ServerMessage, error)
 }
 
 // Config describes a link. Only Namespace, Servers and Dial are required.
@@ -85,7 +85,7 @@ type Link struct {
 	state   state
 	changed chan struct{} // closed and replaced when state changes
 	session *session      // nil without a leader
-	goodbye []*api.ClientMessage
+	goodbye []*wire.ClientMessage
 	lastErr error // why the last attempt to reach the leader failed
 }
 

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -57,7 +57,7 @@ func (l *Link) rulesDigest() []byte {
 }
 
 // applyRules puts in force a revision, a count of clients, or both.
-func (l *Link) applyRules(sent *api.RuleSet, even *api.Even) {
+func (l *Link) applyRules(sent *wire.RuleSet, even *wire.Even) {
 	r := &l.rules
 	r.mu.Lock()
 	defer r.mu.Unlock()

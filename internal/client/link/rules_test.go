@@ -10,8 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -80,23 +80,23 @@ func TestACacheIsUsedOnlyIfItIsWhole(t *testing.T) {
 // newerLeader sends rules that this version cannot read, and knows none of the client's.
 type newerLeader struct {
 	ctx     context.Context
-	answers chan *api.ServerMessage
+	answers chan *wire.ServerMessage
 }
 
-func (n newerLeader) Send(m *api.ClientMessage) error {
-	answer := &api.ServerMessage{Acked: m.GetSeq()}
+func (n newerLeader) Send(m *wire.ClientMessage) error {
+	answer := &wire.ServerMessage{Acked: m.GetSeq()}
 	if m.GetHello() != nil {
-		answer.Welcome, answer.Even = &api.Welcome{Epoch: 1}, &api.Even{Fraction: 1, Clients: 1, Sessions: 1}
-		answer.Rules = &api.RuleSet{Revision: 1, Json: []byte(`{"rules":[{"resource":"r","limit":"7/s","mode":"future"}]}`)}
+		answer.Welcome, answer.Even = &wire.Welcome{Epoch: 1}, &wire.Even{Fraction: 1, Clients: 1, Sessions: 1}
+		answer.Rules = &wire.RuleSet{Revision: 1, Json: []byte(`{"rules":[{"resource":"r","limit":"7/s","mode":"future"}]}`)}
 	}
 	for _, ask := range m.GetAsks() {
-		answer.Answers = append(answer.Answers, &api.Answer{Id: ask.GetId(), Ok: true, Remaining: -1})
+		answer.Answers = append(answer.Answers, &wire.Answer{Id: ask.GetId(), Ok: true, Remaining: -1})
 	}
 	n.answers <- answer
 	return nil
 }
 
-func (n newerLeader) Recv() (*api.ServerMessage, error) {
+func (n newerLeader) Recv() (*wire.ServerMessage, error) {
 	select {
 	case m := <-n.answers:
 		return m, nil
@@ -108,7 +108,7 @@ func (n newerLeader) Recv() (*api.ServerMessage, error) {
 func TestRulesStayEnforcedWhenTheClustersCannotBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, log := start(t, Config{Node: "self", Local: func(ctx context.Context) (Stream, bool) {
-			return newerLeader{ctx, make(chan *api.ServerMessage, 8)}, true
+			return newerLeader{ctx, make(chan *wire.ServerMessage, 8)}, true
 		}})
 		if !strings.Contains(log.String(), "cannot be used") {
 			t.Errorf("the log: %s", log)

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // session is a stream that the leader has welcomed.
@@ -16,7 +16,7 @@ type session struct {
 }
 
 // converse carries messages until the stream ends.
-func (l *Link) converse(ctx context.Context, s *session, stream Stream, welcome *api.ServerMessage) error {
+func (l *Link) converse(ctx context.Context, s *session, stream Stream, welcome *wire.ServerMessage) error {
 	defer close(s.ended)
 	l.mu.Lock()
 	closed := l.state.closed
@@ -39,7 +39,7 @@ func (l *Link) converse(ctx context.Context, s *session, stream Stream, welcome 
 	}
 }
 
-func (l *Link) receive(m *api.ServerMessage) {
+func (l *Link) receive(m *wire.ServerMessage) {
 	if m.GetRules() != nil || m.GetEven() != nil {
 		l.applyRules(m.GetRules(), m.GetEven())
 	}

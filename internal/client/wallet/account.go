@@ -1,9 +1,9 @@
 package wallet
 
 import (
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 type account struct {
 	rule  *limit.Rule
 	meter *tokens.Meter
-	share *api.Share // nil while the even share applies
+	share *wire.Share // nil while the even share applies
 
 	only  *line // the budget of a rule without `per`
 	lines limit.Table[*line]

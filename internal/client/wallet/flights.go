@@ -1,8 +1,8 @@
 package wallet
 
 import (
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // asksPerMessage keeps a message small enough for the leader to answer promptly.
@@ -112,14 +112,14 @@ func (w *Wallet) dismount(l *line) {
 
 // takeAsks turns queued flights into asks, and returns when the first caller
 // among them began to wait.
-func (w *Wallet) takeAsks(seq uint64) (asks []*api.Ask, askedAt int64) {
+func (w *Wallet) takeAsks(seq uint64) (asks []*wire.Ask, askedAt int64) {
 	queued := w.flights.queued()
 	n := min(len(queued), asksPerMessage)
 	for n < len(queued) && queued[n].waiter != nil && queued[n].waiter == queued[n-1].waiter {
 		n++ // a call goes in one message
 	}
-	slab := make([]api.Ask, n)
-	asks, askedAt = make([]*api.Ask, 0, n), unset
+	slab := make([]wire.Ask, n)
+	asks, askedAt = make([]*wire.Ask, 0, n), unset
 	for i := range n {
 		f := &queued[i]
 		if f.line == nil {
@@ -152,7 +152,7 @@ func (w *Wallet) takeAsks(seq uint64) (asks []*api.Ask, askedAt int64) {
 }
 
 // answer applies the leader's answer to one ask.
-func (w *Wallet) answer(answer *api.Answer) {
+func (w *Wallet) answer(answer *wire.Answer) {
 	found := w.flights.find(answer.GetId())
 	if found == nil {
 		return
@@ -175,7 +175,7 @@ func (w *Wallet) answer(answer *api.Answer) {
 }
 
 // deliver passes an answer to the call that waits for it.
-func (w *Wallet) deliver(f *flight, answer *api.Answer) {
+func (w *Wallet) deliver(f *flight, answer *wire.Answer) {
 	l := f.line
 	c := &f.waiter.call.Claims[f.claim]
 	c.Verdict = limit.Verdict{
@@ -193,7 +193,7 @@ func (w *Wallet) deliver(f *flight, answer *api.Answer) {
 
 // hear takes from an answer what outlasts its call: the grant as something to
 // tell a later leader, the lease, the refusal and the state of the budget.
-func (w *Wallet) hear(f *flight, answer *api.Answer) {
+func (w *Wallet) hear(f *flight, answer *wire.Answer) {
 	l, grant := f.line, answer.GetLease()
 	l.remaining, l.fallback = max(0, answer.GetRemaining()), nil
 	if answer.GetWarmth() > 0 {
@@ -237,7 +237,7 @@ func (w *Wallet) granted(f *flight, stamp, n int64) {
 }
 
 // returnLate gives back a grant whose caller was decided without it.
-func (w *Wallet) returnLate(f *flight, answer *api.Answer) {
+func (w *Wallet) returnLate(f *flight, answer *wire.Answer) {
 	if f.line.params().Slots() {
 		w.journal.add(record{line: f.line, count: -f.count}, true)
 		return

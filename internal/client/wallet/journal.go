@@ -3,8 +3,8 @@ package wallet
 import (
 	"slices"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // entriesPerMessage splits a long report, such as a new leader gets.
@@ -30,7 +30,7 @@ type journal struct {
 	outbox  []record // not yet sent
 	unacked []record // sent, of rules that are not durable
 	kept    []record // of durable rules, until they are committed
-	offered []*api.Entry
+	offered []*wire.Entry
 	pruneAt int // the length at which dirty is next looked through
 }
 
@@ -63,7 +63,7 @@ func (j *journal) keep(r record) { j.kept = append(j.kept, r) }
 
 func (j *journal) demand(a *account) {
 	if len(j.offered) < entriesPerMessage {
-		j.offered = append(j.offered, &api.Entry{Rule: a.rule.ID, Offered: a.offered})
+		j.offered = append(j.offered, &wire.Entry{Rule: a.rule.ID, Offered: a.offered})
 	}
 }
 
@@ -120,7 +120,7 @@ func (w *Wallet) retell(l *line) {
 }
 
 // takeEntries returns the entries for the next message.
-func (w *Wallet) takeEntries(seq uint64) []*api.Entry {
+func (w *Wallet) takeEntries(seq uint64) []*wire.Entry {
 	j := &w.journal
 	for len(j.dirty) > 0 && len(j.outbox) < entriesPerMessage {
 		l := j.dirty[0]
@@ -131,7 +131,7 @@ func (w *Wallet) takeEntries(seq uint64) []*api.Entry {
 	n := min(len(j.outbox), entriesPerMessage)
 	for _, r := range j.outbox[:n] {
 		rule := r.line.account.rule
-		entries = append(entries, &api.Entry{Rule: rule.ID, Key: r.line.key, Count: r.count, At: r.stamp, Warmth: r.warmth})
+		entries = append(entries, &wire.Entry{Rule: rule.ID, Key: r.line.key, Count: r.count, At: r.stamp, Warmth: r.warmth})
 		if r.seq = seq; rule.Durable {
 			j.keep(r)
 		} else {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 func TestKeysThatComeAndGoInALongOutageDoNotPileUp(t *testing.T) {
@@ -52,7 +52,7 @@ func TestACallWhoseStreamEndsBetweenItsAnswersIsDecidedOnce(t *testing.T) {
 	c := f.clients[0]
 	made := c.begin("")
 	asks := c.Next(f.now).GetAsks()
-	c.Receive(f.now, &api.ServerMessage{Answers: []*api.Answer{{Id: asks[0].GetId()}, {Id: asks[1].GetId()}, {Id: asks[2].GetId()}}})
+	c.Receive(f.now, &wire.ServerMessage{Answers: []*wire.Answer{{Id: asks[0].GetId()}, {Id: asks[1].GetId()}, {Id: asks[2].GetId()}}})
 	c.cutOff()
 	if made.decided != 1 {
 		t.Errorf("it was decided %d times", made.decided)

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // Protocol is the version of the token protocol that a wallet speaks.
@@ -41,10 +41,10 @@ type sent struct {
 func (s *stream) takesAsks() bool { return s.welcomed && !s.closing }
 
 // Hello begins a new stream. Digest identifies the rule set that the client has.
-func (w *Wallet) Hello(now int64, digest []byte) *api.ClientMessage {
+func (w *Wallet) Hello(now int64, digest []byte) *wire.ClientMessage {
 	w.advance(now)
 	w.stream.helloAt = w.now
-	hello := &api.Hello{
+	hello := &wire.Hello{
 		Protocol: Protocol, ClientId: w.config.ID, Name: w.config.Name, Namespace: w.config.Namespace,
 		Node: w.config.Node, Door: w.config.Door, RulesDigest: digest, Even: w.even,
 	}
@@ -52,7 +52,7 @@ func (w *Wallet) Hello(now int64, digest []byte) *api.ClientMessage {
 		if a.share == nil {
 			continue
 		}
-		share := &api.Share{Rule: a.rule.ID, Fraction: a.share.GetFraction(), Allowance: a.share.GetAllowance()}
+		share := &wire.Share{Rule: a.rule.ID, Fraction: a.share.GetFraction(), Allowance: a.share.GetAllowance()}
 		if a.only != nil && a.rule.Params.Long() {
 			// What the new leader has yet to hear of, it will take off itself.
 			share.Allowance = a.only.heard - a.only.since + a.only.unreported.Sum()
@@ -60,7 +60,7 @@ func (w *Wallet) Hello(now int64, digest []byte) *api.ClientMessage {
 		hello.Shares = append(hello.Shares, share)
 	}
 	w.messages++
-	return &api.ClientMessage{Hello: hello}
+	return &wire.ClientMessage{Hello: hello}
 }
 
 // Disconnect notes that the stream has ended, or that none could be begun.
@@ -78,7 +78,7 @@ func (w *Wallet) Disconnect(now int64) {
 
 // Receive applies a message from the leader. The owner has already put in force
 // any rules that came with it.
-func (w *Wallet) Receive(now int64, m *api.ServerMessage) {
+func (w *Wallet) Receive(now int64, m *wire.ServerMessage) {
 	w.advance(now)
 	s := &w.stream
 	if welcome := m.GetWelcome(); welcome != nil {
@@ -108,7 +108,7 @@ func (w *Wallet) Receive(now int64, m *api.ServerMessage) {
 	}
 }
 
-func (w *Wallet) acknowledge(m *api.ServerMessage) {
+func (w *Wallet) acknowledge(m *wire.ServerMessage) {
 	s := &w.stream
 	n := 0
 	for n < len(s.unacked) && s.unacked[n].seq <= m.GetAcked() {
@@ -125,7 +125,7 @@ func (w *Wallet) acknowledge(m *api.ServerMessage) {
 	w.journal.confirm(m.GetAcked(), m.GetDurable())
 }
 
-func (w *Wallet) takeShares(m *api.ServerMessage) {
+func (w *Wallet) takeShares(m *wire.ServerMessage) {
 	if m.GetEven() != nil {
 		w.even = m.GetEven()
 	}
@@ -174,14 +174,14 @@ func (w *Wallet) Due() bool {
 }
 
 // Next returns the next message for the leader, with all that is waiting, or nil.
-func (w *Wallet) Next(now int64) *api.ClientMessage {
+func (w *Wallet) Next(now int64) *wire.ClientMessage {
 	w.advance(now)
 	if !w.Due() {
 		return nil
 	}
 	s := &w.stream
 	s.seq++
-	m := &api.ClientMessage{
+	m := &wire.ClientMessage{
 		Seq: s.seq, SharesVersion: w.sharesVersion, Revision: w.revision, Callers: uint32(w.callers),
 		ResetSlots: s.fresh, Report: w.report, Entries: w.takeEntries(s.seq),
 	}
@@ -207,15 +207,15 @@ func (w *Wallet) Next(now int64) *api.ClientMessage {
 
 // Goodbye gives back every lease and returns the last messages of a client that
 // is closing. From then on it decides by fallback.
-func (w *Wallet) Goodbye(now int64) []*api.ClientMessage {
+func (w *Wallet) Goodbye(now int64) []*wire.ClientMessage {
 	w.advance(now)
 	w.handoverUntil = 0
 	w.fallBack(ReasonUnreachable)
 	w.timeOut()
-	var last []*api.ClientMessage
+	var last []*wire.ClientMessage
 	for done := !w.stream.welcomed; !done; {
 		w.stream.seq++
-		m := &api.ClientMessage{Seq: w.stream.seq, Entries: w.takeEntries(w.stream.seq), Fallback: true}
+		m := &wire.ClientMessage{Seq: w.stream.seq, Entries: w.takeEntries(w.stream.seq), Fallback: true}
 		done = !w.journal.pending()
 		m.Goodbye = done
 		last = append(last, m)

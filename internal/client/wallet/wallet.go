@@ -7,9 +7,9 @@
 package wallet
 
 import (
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -57,7 +57,7 @@ type Wallet struct {
 	accounts map[uint64]*account
 	order    []*account // as in the rule set
 	active   []*account // those with a gate armed, leases out or demand to report
-	even     *api.Even  // nil until a leader has said
+	even     *wire.Even // nil until a leader has said
 
 	// reason is empty while the leader decides. generation changes with it and with
 	// the rules, which ends every local refusal and fallback limiter at once.
@@ -74,7 +74,7 @@ type Wallet struct {
 
 	revision, sharesVersion uint64
 	callers                 int
-	report                  *api.Report
+	report                  *wire.Report
 	messages                uint64
 	demandAt, sweptAt       int64
 	tickAt                  int64
@@ -137,7 +137,7 @@ func (w *Wallet) SetCallers(n int) { w.callers, w.stream.urgent = n, true }
 
 // SetReport sends statistics with the next message, and reports whether the last
 // ones had gone.
-func (w *Wallet) SetReport(report *api.Report) bool {
+func (w *Wallet) SetReport(report *wire.Report) bool {
 	if w.report != nil || !w.stream.welcomed {
 		return false
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 func (s *story) wantAlerts(want ...string) {
@@ -42,7 +42,7 @@ func TestAboveLimit(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newStory(t, "{name: a, resource: a, "+c.fields+"}")
 			s.clients = slices.Repeat([]Client{{Connected: true, Revision: 1}}, 3)
-			s.run(70, &api.RuleReport{Name: "a", Admitted: c.admitted})
+			s.run(70, &wire.RuleReport{Name: "a", Admitted: c.admitted})
 			alerts := s.view().Alerts
 			if got := len(alerts) == 1 && alerts[0].Kind == "above-limit"; got != c.want {
 				t.Errorf("alerts = %v, want above-limit: %v", alerts, c.want)
@@ -53,32 +53,32 @@ func TestAboveLimit(t *testing.T) {
 
 func TestLoweringALimitRaisesNoAlertUnlessItIsIgnored(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 1000/s}")
-	s.run(70, &api.RuleReport{Name: "a", Admitted: 1000})
+	s.run(70, &wire.RuleReport{Name: "a", Admitted: 1000})
 	s.push("{resource: a, limit: 10/s}")
 	for range 70 {
-		s.run(1, &api.RuleReport{Name: "a", Admitted: 10})
+		s.run(1, &wire.RuleReport{Name: "a", Admitted: 10})
 		s.wantAlerts()
 	}
-	s.run(70, &api.RuleReport{Name: "a", Admitted: 30})
+	s.run(70, &wire.RuleReport{Name: "a", Admitted: 30})
 	s.wantAlerts("above-limit: a admitted 3.0 times what its limit allows in the last minute.")
 }
 
 func TestRefusingMuch(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 100/s}")
-	s.run(15, &api.RuleReport{Name: "a", Admitted: 100, Refused: 20})
+	s.run(15, &wire.RuleReport{Name: "a", Admitted: 100, Refused: 20})
 	s.wantAlerts()
-	s.run(15, &api.RuleReport{Name: "a", Admitted: 100, Refused: 150})
+	s.run(15, &wire.RuleReport{Name: "a", Admitted: 100, Refused: 150})
 	s.wantAlerts("rule-refusing: a is refusing 60% of its traffic.")
 	s.run(15)
-	s.run(5, &api.RuleReport{Name: "a", Refused: 1})
+	s.run(5, &wire.RuleReport{Name: "a", Refused: 1})
 	s.wantAlerts() // all of a trickle
 }
 
 func TestManyRuleAlertsAreSummedUp(t *testing.T) {
 	s := newStory(t, manyRules(25)...)
-	var counts []*api.RuleReport
+	var counts []*wire.RuleReport
 	for i := range 25 {
-		counts = append(counts, &api.RuleReport{Name: fmt.Sprint("r", i), Refused: uint64(10 + i)})
+		counts = append(counts, &wire.RuleReport{Name: fmt.Sprint("r", i), Refused: uint64(10 + i)})
 	}
 	s.run(15, counts...)
 	if a := s.view().Alerts; len(a) != 11 || a[0].Rule != "r24" || a[10].Summary != "The same holds for 15 more." {

@@ -1,8 +1,8 @@
 package fleet
 
 import (
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/guard/breaker"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -118,7 +118,7 @@ func (b *board) dropSeries(t *track) {
 
 // report books what a client counted in the interval that ends now. Names that
 // are not in the rules are ignored, so clients cannot grow the board.
-func (b *board) report(now int64, name, clientID string, r *api.Report) {
+func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 	ns := b.namespaces[name]
 	if ns == nil {
 		return
@@ -146,9 +146,9 @@ func (b *board) report(now int64, name, clientID string, r *api.Report) {
 }
 
 // admitted includes what a shadow rule let pass, which a report counts apart.
-func admitted(r *api.RuleReport) uint64 { return r.GetAdmitted() + r.GetShadowRefused() }
+func admitted(r *wire.RuleReport) uint64 { return r.GetAdmitted() + r.GetShadowRefused() }
 
-func (b *board) book(t *track, from, to int64, r *api.RuleReport) {
+func (b *board) book(t *track, from, to int64, r *wire.RuleReport) {
 	c := counts{
 		admitted: float32(admitted(r)), refused: float32(r.GetRefused()), queued: float32(r.GetQueued()),
 		shadowRefused: float32(r.GetShadowRefused()), fallback: float32(r.GetFallback()),
@@ -183,7 +183,7 @@ func (b *board) book(t *track, from, to int64, r *api.RuleReport) {
 }
 
 // breakerStates keeps a bounded copy, in which closed breakers come last.
-func breakerStates(reported []*api.BreakerReport) []breakerState {
+func breakerStates(reported []*wire.BreakerReport) []breakerState {
 	var kept []breakerState
 	for _, closed := range []bool{false, true} {
 		for _, r := range reported {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -45,10 +46,10 @@ func (s *story) push(lines ...string) {
 }
 
 // run has one client report these counts every second.
-func (s *story) run(seconds int, counts ...*api.RuleReport) {
+func (s *story) run(seconds int, counts ...*wire.RuleReport) {
 	for range seconds {
 		s.now += second
-		s.report(s.now, "shop", "a", &api.Report{IntervalNs: 1e9, Rules: counts})
+		s.report(s.now, "shop", "a", &wire.Report{IntervalNs: 1e9, Rules: counts})
 		s.settle(s.now, map[string][]Client{"shop": s.clients})
 	}
 }
@@ -75,8 +76,8 @@ func TestUnalignedReportsGiveASteadyRate(t *testing.T) {
 	for s.now = 0; s.now < 700*second; s.now += milli {
 		for i := range next {
 			if s.now == next[i] { // each admits one token a millisecond
-				count := &api.RuleReport{Name: "checkout", Admitted: uint64((s.now - last[i]) / milli)}
-				s.report(s.now, "shop", fmt.Sprint(i), &api.Report{IntervalNs: s.now - last[i], Rules: []*api.RuleReport{count}})
+				count := &wire.RuleReport{Name: "checkout", Admitted: uint64((s.now - last[i]) / milli)}
+				s.report(s.now, "shop", fmt.Sprint(i), &wire.Report{IntervalNs: s.now - last[i], Rules: []*wire.RuleReport{count}})
 				last[i], next[i] = s.now, s.now+(800+random.Int64N(400))*milli
 			}
 		}
@@ -96,8 +97,8 @@ func TestUnalignedReportsGiveASteadyRate(t *testing.T) {
 
 func TestEveryCountBecomesARate(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 100/s}", "{resource: b, limit: 100/s}")
-	s.run(10, &api.RuleReport{Name: "a", Admitted: 85, Refused: 10, Queued: 7, ShadowRefused: 5, Fallback: 3, Completed: 4, ResponseNs: 100e6},
-		&api.RuleReport{Name: "b", Admitted: 50})
+	s.run(10, &wire.RuleReport{Name: "a", Admitted: 85, Refused: 10, Queued: 7, ShadowRefused: 5, Fallback: 3, Completed: 4, ResponseNs: 100e6},
+		&wire.RuleReport{Name: "b", Admitted: 50})
 	o := s.view()
 	r := o.Rules[0].Rates
 	got := []float64{r.Offered, r.Admitted, r.Refused, r.Queued, r.ShadowRefused, r.Fallback, r.ResponseMs, o.Total.Offered}
@@ -109,7 +110,7 @@ func TestEveryCountBecomesARate(t *testing.T) {
 func TestAReportAfterAnOutageFillsTheGap(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 100/s}")
 	s.run(40)
-	s.report(s.now, "shop", "b", &api.Report{IntervalNs: 30e9, Rules: []*api.RuleReport{{Name: "a", Admitted: 3000}}})
+	s.report(s.now, "shop", "b", &wire.Report{IntervalNs: 30e9, Rules: []*wire.RuleReport{{Name: "a", Admitted: 3000}}})
 	s.run(2)
 	want := append(make([]float32, 10), slices.Repeat([]float32{100}, 30)...)
 	got := s.detail("shop", "a", nil).Minute.Admitted
@@ -120,9 +121,9 @@ func TestAReportAfterAnOutageFillsTheGap(t *testing.T) {
 
 func TestOldTrafficDoesNotComeRoundAgain(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 100/s}")
-	s.run(70, &api.RuleReport{Name: "a", Admitted: 100})
+	s.run(70, &wire.RuleReport{Name: "a", Admitted: 100})
 	s.run(100)
-	s.run(5, &api.RuleReport{Name: "a", Admitted: 1})
+	s.run(5, &wire.RuleReport{Name: "a", Admitted: 1})
 	if peak := slices.Max(s.detail("shop", "a", nil).Minute.Admitted); peak != 1 {
 		t.Errorf("the minute peaks at %v, want 1", peak)
 	}
@@ -130,7 +131,7 @@ func TestOldTrafficDoesNotComeRoundAgain(t *testing.T) {
 
 func TestHistoryFollowsTheNameAndShowsTheLimitOfItsTime(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 100/s}")
-	count := &api.RuleReport{Name: "a", Admitted: 80}
+	count := &wire.RuleReport{Name: "a", Admitted: 80}
 	s.run(10, count)
 	s.push("{resource: a, limit: 600/m, name: a}")
 	s.run(5, count)
@@ -144,9 +145,9 @@ func TestHistoryFollowsTheNameAndShowsTheLimitOfItsTime(t *testing.T) {
 
 func TestMemoryIsHeldOnlyForRulesInUse(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 1/s}", "{resource: b, limit: 1/s}", "{resource: idle, limit: 1/s}")
-	s.run(1, &api.RuleReport{Name: "a", Admitted: 1}, &api.RuleReport{Name: "b", Admitted: 1},
-		&api.RuleReport{Name: "idle"}, &api.RuleReport{Name: "unknown", Admitted: 1})
-	s.report(s.now, "unknown", "a", &api.Report{})
+	s.run(1, &wire.RuleReport{Name: "a", Admitted: 1}, &wire.RuleReport{Name: "b", Admitted: 1},
+		&wire.RuleReport{Name: "idle"}, &wire.RuleReport{Name: "unknown", Admitted: 1})
+	s.report(s.now, "unknown", "a", &wire.Report{})
 	if s.series != 2 || len(s.namespaces) != 1 {
 		t.Fatalf("%d series in %d namespaces, want 2 in 1", s.series, len(s.namespaces))
 	}
@@ -160,7 +161,7 @@ func TestMemoryIsHeldOnlyForRulesInUse(t *testing.T) {
 	}
 
 	s.series = maxSeries
-	s.run(1, &api.RuleReport{Name: "a", Admitted: 1})
+	s.run(1, &wire.RuleReport{Name: "a", Admitted: 1})
 	if a := s.namespaces["shop"].tracks["a"]; a.series != nil || a.totals.Admitted != 2 {
 		t.Errorf("past the limit: series %v, totals %+v; want totals only", a.series, a.totals)
 	}
@@ -169,7 +170,7 @@ func TestMemoryIsHeldOnlyForRulesInUse(t *testing.T) {
 func TestStrangeIntervalsKeepRatesFinite(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 0/s}")
 	for _, interval := range []int64{math.MinInt64, -1, 0, 1, math.MaxInt64} {
-		s.report(s.now, "shop", "b", &api.Report{IntervalNs: interval, Rules: []*api.RuleReport{{Name: "a", Admitted: math.MaxUint64}}})
+		s.report(s.now, "shop", "b", &wire.Report{IntervalNs: interval, Rules: []*wire.RuleReport{{Name: "a", Admitted: math.MaxUint64}}})
 		s.run(1)
 	}
 	if rate := s.view().Total.Admitted; !(rate > 0) || math.IsInf(rate, 0) {
@@ -182,11 +183,11 @@ func TestABusyKeySurvivesAFloodOfOthers(t *testing.T) {
 	long := strings.Repeat("预", 1000)
 	for range 10 {
 		for client := range 50 {
-			keys := []*api.KeyCount{{Key: "alice", Offered: 4, Refused: 3}, {Key: long, Offered: 2}}
+			keys := []*wire.KeyCount{{Key: "alice", Offered: 4, Refused: 3}, {Key: long, Offered: 2}}
 			for i := range 8 {
-				keys = append(keys, &api.KeyCount{Key: fmt.Sprint(s.now, client, i), Offered: 1})
+				keys = append(keys, &wire.KeyCount{Key: fmt.Sprint(s.now, client, i), Offered: 1})
 			}
-			s.report(s.now, "shop", fmt.Sprint(client), &api.Report{IntervalNs: 1e9, Rules: []*api.RuleReport{{Name: "login", Admitted: 1, TopKeys: keys}}})
+			s.report(s.now, "shop", fmt.Sprint(client), &wire.Report{IntervalNs: 1e9, Rules: []*wire.RuleReport{{Name: "login", Admitted: 1, TopKeys: keys}}})
 		}
 		if n := len(s.namespaces["shop"].tracks["login"].keys.candidates); n > candidateKeys {
 			t.Fatalf("%d keys are held", n)
@@ -201,7 +202,7 @@ func TestABusyKeySurvivesAFloodOfOthers(t *testing.T) {
 
 func TestFilterOrderAndPage(t *testing.T) {
 	s := newStory(t, "{name: a, resource: Search, limit: 9/s}", "{name: b, pattern: 'sea.*', limit: 9/s}", "{name: c, resource: pay, limit: 9/s}")
-	s.run(5, &api.RuleReport{Name: "b", Admitted: 9}, &api.RuleReport{Name: "c", Admitted: 1, Refused: 1})
+	s.run(5, &wire.RuleReport{Name: "b", Admitted: 9}, &wire.RuleReport{Name: "c", Admitted: 1, Refused: 1})
 	for _, c := range []struct {
 		req     *api.FleetOverviewRequest
 		want    string
@@ -231,12 +232,12 @@ func TestClientsAndBreakers(t *testing.T) {
 		{ID: "3", Name: "slow", Connected: true, Revision: 1, Fallback: true, Shares: map[string]float64{"a": 0.7}},
 		{ID: "4", Name: "silent", Revision: 1},
 	}
-	many := []*api.BreakerReport{}
+	many := []*wire.BreakerReport{}
 	for i := range 500 {
-		many = append(many, &api.BreakerReport{Name: "all", Resource: fmt.Sprint(i), State: "closed"})
+		many = append(many, &wire.BreakerReport{Name: "all", Resource: fmt.Sprint(i), State: "closed"})
 	}
-	s.report(0, "shop", "1", &api.Report{Breakers: append(many, &api.BreakerReport{Name: "db", State: "open"})})
-	s.report(0, "shop", "3", &api.Report{FallbackReason: "timeout", Breakers: []*api.BreakerReport{{Name: "db", State: "half-open"}}})
+	s.report(0, "shop", "1", &wire.Report{Breakers: append(many, &wire.BreakerReport{Name: "db", State: "open"})})
+	s.report(0, "shop", "3", &wire.Report{FallbackReason: "timeout", Breakers: []*wire.BreakerReport{{Name: "db", State: "half-open"}}})
 
 	o := s.view()
 	var got []string
@@ -262,7 +263,7 @@ func TestClientsAndBreakers(t *testing.T) {
 func TestLimitsAreMultipliedByThoseWhoCount(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 10/s, scope: local}", "{resource: b, limit: 10/s, per_node: true}")
 	s.clients = []Client{{ID: "plain"}, {ID: "idle", Door: true}, {ID: "a", Door: true, Callers: 4}}
-	s.run(3, &api.RuleReport{Name: "a", Admitted: 1})
+	s.run(3, &wire.RuleReport{Name: "a", Admitted: 1})
 	if r := s.view().Rules; r[0].GetLimitRate() != 20 || r[1].GetLimitRate() != 50 {
 		t.Errorf("local: %v, per_node: %v; want 20 and 50", r[0].GetLimitRate(), r[1].GetLimitRate())
 	}
@@ -279,9 +280,9 @@ func manyRules(n int) []string {
 // One operation is a second's work for 1,000 clients that each report 100 rules.
 func BenchmarkSecondOfReports(b *testing.B) {
 	s := newStory(b, manyRules(100)...)
-	report := &api.Report{IntervalNs: 1e9}
+	report := &wire.Report{IntervalNs: 1e9}
 	for i := range 100 {
-		report.Rules = append(report.Rules, &api.RuleReport{Name: fmt.Sprint("r", i), Admitted: 5, Refused: 1})
+		report.Rules = append(report.Rules, &wire.RuleReport{Name: fmt.Sprint("r", i), Admitted: 5, Refused: 1})
 	}
 	ids := make([]string, 1000)
 	for i := range ids {
@@ -299,9 +300,9 @@ func BenchmarkSecondOfReports(b *testing.B) {
 // One operation is a second's settling and one page of the console.
 func BenchmarkTenThousandBusyRules(b *testing.B) {
 	s := newStory(b, manyRules(10_000)...)
-	var counts []*api.RuleReport
+	var counts []*wire.RuleReport
 	for i := range 10_000 {
-		counts = append(counts, &api.RuleReport{Name: fmt.Sprint("r", i), Admitted: 50, Refused: uint64(i % 50)})
+		counts = append(counts, &wire.RuleReport{Name: fmt.Sprint("r", i), Admitted: 50, Refused: uint64(i % 50)})
 	}
 	s.run(62, counts...)
 	for b.Loop() {

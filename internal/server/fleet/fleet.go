@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -67,7 +68,7 @@ func (s *Service) SetRules(namespace string, number uint64, set *rules.Set) {
 }
 
 // Report takes in one client's report. It is dropped unless this node leads.
-func (s *Service) Report(namespace, clientID string, r *api.Report) {
+func (s *Service) Report(namespace, clientID string, r *wire.Report) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.board != nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -72,7 +73,7 @@ func newPair(t *testing.T) *pair {
 	go leader.Lead(term)
 	for range 8 {
 		time.Sleep(time.Second)
-		leader.Report("shop", "web", &api.Report{IntervalNs: 1e9, Rules: []*api.RuleReport{{Name: "checkout", Admitted: 40}}})
+		leader.Report("shop", "web", &wire.Report{IntervalNs: 1e9, Rules: []*wire.RuleReport{{Name: "checkout", Admitted: 40}}})
 	}
 	return p
 }

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // longestField bounds the id, name and addresses in a hello.
@@ -21,12 +21,12 @@ type conn struct {
 	service *Service
 	term    *term
 	stream  *ledger.Stream
-	hello   *api.Hello
+	hello   *wire.Hello
 	held    time.Duration // how long the hello waited for this node to lead
 	wake    chan struct{} // the ledger has something for the client
 }
 
-func checkHello(hello *api.Hello) error {
+func checkHello(hello *wire.Hello) error {
 	switch {
 	case hello == nil:
 		return errors.New("the first message must be a hello")
@@ -42,7 +42,7 @@ func checkHello(hello *api.Hello) error {
 }
 
 // attach returns ledger.ErrNotServing unless this node grants tokens.
-func (s *Service) attach(hello *api.Hello) (*conn, error) {
+func (s *Service) attach(hello *wire.Hello) (*conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.term == nil || s.term.ctx.Err() != nil {
@@ -64,7 +64,7 @@ func (c *conn) nudgeLocked() {
 }
 
 // apply gives the ledger a message. The caller then sends what next returns.
-func (c *conn) apply(m *api.ClientMessage) error {
+func (c *conn) apply(m *wire.ClientMessage) error {
 	s := c.service
 	s.mu.Lock()
 	err := ledger.ErrNotServing
@@ -79,7 +79,7 @@ func (c *conn) apply(m *api.ClientMessage) error {
 	return err
 }
 
-func (c *conn) next() (*api.ServerMessage, error) {
+func (c *conn) next() (*wire.ServerMessage, error) {
 	s := c.service
 	s.mu.Lock()
 	m, err := c.term.ledger.Next(s.clock(), c.stream)
@@ -87,7 +87,7 @@ func (c *conn) next() (*api.ServerMessage, error) {
 	if welcome := m.GetWelcome(); welcome != nil {
 		welcome.Nodes, welcome.Held = s.config.Voters(), int64(c.held)
 		if c.hello.GetRelayed() {
-			m.Redirect = &api.Redirect{Leader: s.config.Address}
+			m.Redirect = &wire.Redirect{Leader: s.config.Address}
 		}
 	}
 	return m, err
@@ -124,7 +124,7 @@ type local struct {
 	err     error // of the hello
 }
 
-func (l *local) Send(m *api.ClientMessage) error {
+func (l *local) Send(m *wire.ClientMessage) error {
 	if l.conn == nil {
 		l.conn, l.err = l.service.attach(m.GetHello())
 		return l.err
@@ -133,7 +133,7 @@ func (l *local) Send(m *api.ClientMessage) error {
 	return l.conn.apply(m)
 }
 
-func (l *local) Recv() (*api.ServerMessage, error) {
+func (l *local) Recv() (*wire.ServerMessage, error) {
 	c := l.conn
 	if c == nil {
 		return nil, l.err

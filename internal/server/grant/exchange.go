@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 )
 
 // Exchange serves one client: from the ledger, by relay, or with a redirect.
-func (s *Service) Exchange(stream api.Tokens_ExchangeServer) error {
+func (s *Service) Exchange(stream wire.Tokens_ExchangeServer) error {
 	first, err := s.receiveHello(stream)
 	if err != nil {
 		return err
@@ -58,11 +58,11 @@ func (s *Service) Exchange(stream api.Tokens_ExchangeServer) error {
 	case leader != "" && !hello.GetRelayed() && slices.Contains(hello.GetRelayTo(), leader):
 		return statusOf(s.relay(stream, first, leader, time.Since(began)))
 	}
-	return stream.Send(&api.ServerMessage{Redirect: &api.Redirect{Leader: leader}})
+	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}})
 }
 
-func (s *Service) receiveHello(stream api.Tokens_ExchangeServer) (*api.ClientMessage, error) {
-	var first *api.ClientMessage
+func (s *Service) receiveHello(stream wire.Tokens_ExchangeServer) (*wire.ClientMessage, error) {
+	var first *wire.ClientMessage
 	received := make(chan error, 1)
 	// Only the handler's return can interrupt Recv, and it then ends this goroutine.
 	go func() {
@@ -100,7 +100,7 @@ func statusOf(err error) error {
 // serve carries a gRPC stream. The reader sends its own answers, which saves a
 // switch of goroutines on each round trip. The handler never sends itself: Send
 // blocks while a client does not read, and only the handler's return ends that.
-func (c *conn) serve(stream api.Tokens_ExchangeServer) error {
+func (c *conn) serve(stream wire.Tokens_ExchangeServer) error {
 	sending := make(chan struct{}, 1) // a lock that may be held for long
 	flush := func() error {
 		sending <- struct{}{}
@@ -158,7 +158,7 @@ func (c *conn) serve(stream api.Tokens_ExchangeServer) error {
 }
 
 // relay passes a stream on to the leader, for a client that cannot reach it.
-func (s *Service) relay(client api.Tokens_ExchangeServer, first *api.ClientMessage, leader string, held time.Duration) error {
+func (s *Service) relay(client wire.Tokens_ExchangeServer, first *wire.ClientMessage, leader string, held time.Duration) error {
 	ctx, cancel := context.WithCancel(client.Context())
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
@@ -166,7 +166,7 @@ func (s *Service) relay(client api.Tokens_ExchangeServer, first *api.ClientMessa
 	if err != nil {
 		return status.Errorf(codes.Unavailable, "relaying to %s: %v", leader, err)
 	}
-	upstream, err := api.NewTokensClient(conn).Exchange(ctx)
+	upstream, err := wire.NewTokensClient(conn).Exchange(ctx)
 	if err != nil {
 		return err
 	}

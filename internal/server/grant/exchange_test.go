@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/client/link"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 func TestAClientThatCannotReachTheLeaderIsRelayed(t *testing.T) {
@@ -57,17 +57,17 @@ func TestAHandOverThatDoesNotHappenIsTakenBack(t *testing.T) {
 type deafClient struct {
 	grpc.ServerStream
 	ctx   context.Context
-	sends chan *api.ClientMessage
+	sends chan *wire.ClientMessage
 }
 
 func (d deafClient) Context() context.Context { return d.ctx }
 
-func (d deafClient) Send(*api.ServerMessage) error {
+func (d deafClient) Send(*wire.ServerMessage) error {
 	<-d.ctx.Done()
 	return d.ctx.Err()
 }
 
-func (d deafClient) Recv() (*api.ClientMessage, error) {
+func (d deafClient) Recv() (*wire.ClientMessage, error) {
 	select {
 	case m := <-d.sends:
 		return m, nil
@@ -85,8 +85,8 @@ func TestTheStreamOfAClientThatReadsNothingEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := newCluster(t, 1, "{resource: r, limit: 10/s}")
-				deaf := deafClient{ctx: t.Context(), sends: make(chan *api.ClientMessage, 1)}
-				deaf.sends <- &api.ClientMessage{Hello: &api.Hello{Protocol: 1, ClientId: "deaf", Namespace: "default"}}
+				deaf := deafClient{ctx: t.Context(), sends: make(chan *wire.ClientMessage, 1)}
+				deaf.sends <- &wire.ClientMessage{Hello: &wire.Hello{Protocol: 1, ClientId: "deaf", Namespace: "default"}}
 				ended := make(chan error, 1)
 				go func() { ended <- c.nodes[0].Exchange(deaf) }()
 				time.Sleep(100 * time.Millisecond)

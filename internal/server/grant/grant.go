@@ -12,9 +12,9 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // pollInterval is how often a wait for clients, or for a leader, looks again.
@@ -39,7 +39,7 @@ type Config struct {
 	Refuses func(ctx context.Context, address string) bool
 	// Authorize returns a gRPC status error unless the caller may use the namespace.
 	Authorize func(ctx context.Context, namespace string) error
-	OnReport  func(namespace, clientID string, r *api.Report)
+	OnReport  func(namespace, clientID string, r *wire.Report)
 }
 
 // Client describes a client to operators.
@@ -47,7 +47,7 @@ type Client = ledger.Client
 
 // Service is the token service of one node.
 type Service struct {
-	api.UnimplementedTokensServer
+	wire.UnimplementedTokensServer
 	config Config
 	clock  func() int64
 	life   context.Context

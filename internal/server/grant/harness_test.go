@@ -15,10 +15,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
@@ -85,12 +85,12 @@ func (c *cluster) start(n *node) {
 		Dial:      func(address string) (grpc.ClientConnInterface, error) { return peers[address], nil },
 		Refuses:   func(context.Context, string) bool { return false },
 		Authorize: func(context.Context, string) error { return nil },
-		OnReport:  func(string, string, *api.Report) {},
+		OnReport:  func(string, string, *wire.Report) {},
 	})
 	server := grpc.NewServer(grpc.StreamInterceptor(func(service any, s grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 		return handle(service, slowStream{s, &c.askCost})
 	}))
-	api.RegisterTokensServer(server, n.Service)
+	wire.RegisterTokensServer(server, n.Service)
 	go func() { _ = server.Serve(n.listener) }()
 	c.t.Cleanup(func() {
 		n.Close()
@@ -105,7 +105,7 @@ type slowStream struct {
 
 func (s slowStream) RecvMsg(into any) error {
 	err := s.ServerStream.RecvMsg(into)
-	m, _ := into.(*api.ClientMessage)
+	m, _ := into.(*wire.ClientMessage)
 	select {
 	case <-time.After(time.Duration(s.askCost.Load() * int64(len(m.GetAsks())))):
 	case <-s.Context().Done():

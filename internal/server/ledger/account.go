@@ -3,8 +3,8 @@ package ledger
 import (
 	"math"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -65,8 +65,8 @@ func (a *account) tell() {
 	}
 }
 
-func (a *account) describe() *api.Share {
-	return &api.Share{Rule: a.pool.rule().ID, Fraction: a.share, Allowance: max(a.allowance, 0), Warmth: a.pool.warmth}
+func (a *account) describe() *wire.Share {
+	return &wire.Share{Rule: a.pool.rule().ID, Fraction: a.share, Allowance: max(a.allowance, 0), Warmth: a.pool.warmth}
 }
 
 // believed is the largest share that the client may be acting on.

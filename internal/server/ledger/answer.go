@@ -1,8 +1,8 @@
 package ledger
 
 import (
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -19,8 +19,8 @@ const (
 
 // claim is one ask while it is being answered.
 type claim struct {
-	ask     *api.Ask
-	answer  *api.Answer
+	ask     *wire.Ask
+	answer  *wire.Answer
 	account *account // nil if the rule is unknown
 	key     string
 	limiter limit.Limiter
@@ -31,8 +31,8 @@ type claim struct {
 }
 
 // answerAll answers the calls of one message.
-func (l *Ledger) answerAll(st *Stream, asks []*api.Ask) {
-	answers := make([]api.Answer, len(asks))
+func (l *Ledger) answerAll(st *Stream, asks []*wire.Ask) {
+	answers := make([]wire.Answer, len(asks))
 	var buffer [4]claim
 	call := buffer[:0]
 	for i, ask := range asks {
@@ -176,5 +176,5 @@ func (c *claim) hold(count int64, v limit.Verdict) {
 // deferred is an answer that waits for a commit.
 type deferred struct {
 	stream *Stream
-	answer *api.Answer
+	answer *wire.Answer
 }

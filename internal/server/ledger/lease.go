@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -61,7 +61,7 @@ func (c *claim) lease() {
 		c.limiter.Spend(c.params, now, 1, 0)
 		a.spend(c.key, now+last, n)
 
-		grant := &api.Lease{Count: n, Wait: first, Life: c.leaseLife(), At: now + last}
+		grant := &wire.Lease{Count: n, Wait: first, Life: c.leaseLife(), At: now + last}
 		if last > 0 {
 			grant.Life, grant.Spacing = last+paceSlack, c.params.Interval()
 			if n > 1 {

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -170,7 +170,7 @@ func (p *pool) tick(mayShare bool) bool {
 }
 
 // enter applies what a client reports.
-func (p *pool) enter(s *session, entry *api.Entry) {
+func (p *pool) enter(s *session, entry *wire.Entry) {
 	now, a := p.now(), p.account(s)
 	a.offer(bounded(entry.GetOffered()))
 	n := max(-limit.MaxCount, min(entry.GetCount(), limit.MaxCount))

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // Errors that end a stream.
@@ -58,7 +58,7 @@ func (s *session) connected() bool {
 
 // Attach begins a stream with a client's hello. Wake is called, with the owner's
 // lock held, whenever Next has something for the stream.
-func (l *Ledger) Attach(now int64, hello *api.Hello, wake func()) (*Stream, error) {
+func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, error) {
 	l.advance(now)
 	if !l.serving() {
 		return nil, ErrNotServing
@@ -122,7 +122,7 @@ func (s *session) enter(b *book) {
 }
 
 // claim takes a returning client's word for what an earlier leader gave it.
-func (s *session) claim(hello *api.Hello) {
+func (s *session) claim(hello *wire.Hello) {
 	b := s.book
 	s.even.fraction, s.even.offset = fractionOf(hello.GetEven().GetFraction()), fractionOf(hello.GetEven().GetOffset())
 	for _, p := range b.active {

@@ -3,7 +3,7 @@ package ledger
 import (
 	"testing"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
@@ -20,13 +20,13 @@ func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
 			}
 		}
 	}
-	st, err := l.Attach(now, &api.Hello{ClientId: "a", Namespace: "n"}, func() {})
+	st, err := l.Attach(now, &wire.Hello{ClientId: "a", Namespace: "n"}, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
 	welcome, _ := l.Next(now, st)
 	say := func(seq uint64) {
-		if err := l.Receive(now, st, &api.ClientMessage{Seq: seq, SharesVersion: welcome.GetSharesVersion()}); err != nil {
+		if err := l.Receive(now, st, &wire.ClientMessage{Seq: seq, SharesVersion: welcome.GetSharesVersion()}); err != nil {
 			t.Fatal(err)
 		}
 	}

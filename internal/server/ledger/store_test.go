@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/server/ledger/stored"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -44,10 +44,10 @@ func lead(store *Store, json string) (*Ledger, error) {
 func spend(t *testing.T, store *Store, keys ...string) (left int64, entries [][]byte) {
 	t.Helper()
 	l := must(lead(store, quota))
-	st := must(l.Attach(start, &api.Hello{ClientId: "c", Namespace: "default"}, func() {}))
-	m := &api.ClientMessage{Seq: must(l.Next(start, st)).GetAcked() + 1}
+	st := must(l.Attach(start, &wire.Hello{ClientId: "c", Namespace: "default"}, func() {}))
+	m := &wire.ClientMessage{Seq: must(l.Next(start, st)).GetAcked() + 1}
 	for _, key := range keys {
-		m.Asks = append(m.Asks, &api.Ask{Rule: sortedKeys(l.books["default"].pools)[0], Key: key, Count: 1})
+		m.Asks = append(m.Asks, &wire.Ask{Rule: sortedKeys(l.books["default"].pools)[0], Key: key, Count: 1})
 	}
 	succeed(t, l.Receive(start, st, m))
 	left = must(l.Next(start, st)).GetAnswers()[0].GetRemaining()

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -27,7 +27,7 @@ type Stream struct {
 	welcome, even, handover bool
 	rules                   *RuleSet
 	known                   *RuleSet // the client holds them already
-	answers                 []*api.Answer
+	answers                 []*wire.Answer
 	shares                  []*account
 	quiet                   []uint64
 	lowered                 bool // one of the shares is lower than before
@@ -45,7 +45,7 @@ func (st *Stream) wake() {
 
 // Receive applies a client's message. The owner calls Next afterwards, and ends
 // the stream if there is an error.
-func (l *Ledger) Receive(now int64, st *Stream, m *api.ClientMessage) error {
+func (l *Ledger) Receive(now int64, st *Stream, m *wire.ClientMessage) error {
 	l.advance(now)
 	s := st.session
 	switch {
@@ -90,7 +90,7 @@ func (l *Ledger) Receive(now int64, st *Stream, m *api.ClientMessage) error {
 	return nil
 }
 
-func check(st *Stream, m *api.ClientMessage) error {
+func check(st *Stream, m *wire.ClientMessage) error {
 	if m.GetSeq() <= st.session.seq {
 		return errors.New("a message's seq must be above that of the one before")
 	}
@@ -112,31 +112,31 @@ func check(st *Stream, m *api.ClientMessage) error {
 
 // Next returns all that is waiting for a stream as one message, nil if nothing
 // is, or the error with which the stream has ended.
-func (l *Ledger) Next(now int64, st *Stream) (*api.ServerMessage, error) {
+func (l *Ledger) Next(now int64, st *Stream) (*wire.ServerMessage, error) {
 	if st.err != nil || !st.pending {
 		return nil, st.err
 	}
 	l.advance(now)
 	s := st.session
-	m := &api.ServerMessage{Now: l.now, Acked: s.seq, Answers: st.answers, Handover: st.handover}
+	m := &wire.ServerMessage{Now: l.now, Acked: s.seq, Answers: st.answers, Handover: st.handover}
 	if s.durable > 0 {
 		m.Durable, s.durable = s.durable, 0
 	}
 	if st.welcome {
-		m.Welcome = &api.Welcome{Epoch: l.config.Epoch}
+		m.Welcome = &wire.Welcome{Epoch: l.config.Epoch}
 	}
 	if st.rules != nil {
-		m.Rules = &api.RuleSet{Revision: st.rules.revision, Json: st.rules.json}
+		m.Rules = &wire.RuleSet{Revision: st.rules.revision, Json: st.rules.json}
 		if st.rules == st.known {
 			m.Rules.Json = nil
 		}
 	}
 	if st.even {
 		e := s.even
-		m.Even = &api.Even{Fraction: e.fraction, Offset: e.offset, Clients: uint32(e.clients), Sessions: uint32(e.sessions)}
+		m.Even = &wire.Even{Fraction: e.fraction, Offset: e.offset, Clients: uint32(e.clients), Sessions: uint32(e.sessions)}
 	}
 	for _, id := range st.quiet {
-		m.Shares = append(m.Shares, &api.Share{Rule: id, Quiet: true})
+		m.Shares = append(m.Shares, &wire.Share{Rule: id, Quiet: true})
 	}
 	for _, a := range st.shares {
 		if a.queuedOn = nil; s.accounts[a.pool] == a {

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
 	"github.com/sluice/sluice/tokenserver"
@@ -193,13 +193,13 @@ func room(t *testing.T, store *ledger.Store, revision *state.Revision, name, key
 	l.Tick(now)
 	commit()
 	l.Tick(now)
-	stream, err := l.Attach(now, &api.Hello{ClientId: "reader", Namespace: storedNamespace}, func() {})
+	stream, err := l.Attach(now, &wire.Hello{ClientId: "reader", Namespace: storedNamespace}, func() {})
 	check(t, err)
 	welcome, err := l.Next(now, stream)
 	check(t, err)
-	asks := &api.ClientMessage{Seq: welcome.GetAcked() + 1}
+	asks := &wire.ClientMessage{Seq: welcome.GetAcked() + 1}
 	for range 100 {
-		asks.Asks = append(asks.Asks, &api.Ask{Rule: limit.Compile(&rule, 1).ID, Key: key, Count: 1})
+		asks.Asks = append(asks.Asks, &wire.Ask{Rule: limit.Compile(&rule, 1).ID, Key: key, Count: 1})
 	}
 	check(t, l.Receive(now, stream, asks))
 	commit() // a strict rule answers only then

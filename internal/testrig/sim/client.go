@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -31,7 +31,7 @@ type Client struct {
 
 	muteUntil, deafUntil time.Duration
 	even                 float64
-	shares               map[uint64]*api.Share
+	shares               map[uint64]*wire.Share
 }
 
 // Join starts a client, with the given rules until it gets the cluster's.
@@ -153,7 +153,7 @@ func (c *Client) connect() {
 // electionWait is how long a node holds a hello while there is no leader.
 const electionWait = 500 * time.Millisecond
 
-func (c *Client) greet(hello *api.ClientMessage, until time.Duration) {
+func (c *Client) greet(hello *wire.ClientMessage, until time.Duration) {
 	w := c.world
 	switch {
 	case w.leader == nil && w.now < until:
@@ -173,10 +173,10 @@ func (c *Client) greet(hello *api.ClientMessage, until time.Duration) {
 	})
 }
 
-func (c *Client) receive(m *api.ServerMessage) {
+func (c *Client) receive(m *wire.ServerMessage) {
 	c.HeardAt = c.world.now
 	if m.GetWelcome() != nil {
-		c.shares = map[uint64]*api.Share{}
+		c.shares = map[uint64]*wire.Share{}
 	}
 	for _, share := range m.GetShares() {
 		c.shares[share.GetRule()] = share

@@ -3,8 +3,8 @@ package sim
 import (
 	"time"
 
-	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // stream is a connection. Like TCP it keeps order, and during a partition holds
@@ -43,7 +43,7 @@ func (s *stream) toClient(f func()) {
 	})
 }
 
-func (s *stream) send(m *api.ClientMessage) {
+func (s *stream) send(m *wire.ClientMessage) {
 	l := s.leader
 	if l.world.NoCarry {
 		for _, entry := range m.GetEntries() {

@@ -4,7 +4,7 @@
 // 	protoc        (unknown)
 // source: sluice/v1/tokens.proto
 
-package api
+package wire
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -1171,335 +1171,11 @@ func (x *Even) GetSessions() uint32 {
 	return 0
 }
 
-// Report is what a client decided since its last report.
-type Report struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only rules that had traffic.
-	Rules    []*RuleReport    `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
-	Breakers []*BreakerReport `protobuf:"bytes,2,rep,name=breakers,proto3" json:"breakers,omitempty"`
-	// Empty unless the client is in fallback.
-	FallbackReason string `protobuf:"bytes,3,opt,name=fallback_reason,json=fallbackReason,proto3" json:"fallback_reason,omitempty"`
-	OverrideLeftNs int64  `protobuf:"varint,4,opt,name=override_left_ns,json=overrideLeftNs,proto3" json:"override_left_ns,omitempty"`
-	IntervalNs     int64  `protobuf:"varint,5,opt,name=interval_ns,json=intervalNs,proto3" json:"interval_ns,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
-}
-
-func (x *Report) Reset() {
-	*x = Report{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Report) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Report) ProtoMessage() {}
-
-func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Report.ProtoReflect.Descriptor instead.
-func (*Report) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *Report) GetRules() []*RuleReport {
-	if x != nil {
-		return x.Rules
-	}
-	return nil
-}
-
-func (x *Report) GetBreakers() []*BreakerReport {
-	if x != nil {
-		return x.Breakers
-	}
-	return nil
-}
-
-func (x *Report) GetFallbackReason() string {
-	if x != nil {
-		return x.FallbackReason
-	}
-	return ""
-}
-
-func (x *Report) GetOverrideLeftNs() int64 {
-	if x != nil {
-		return x.OverrideLeftNs
-	}
-	return 0
-}
-
-func (x *Report) GetIntervalNs() int64 {
-	if x != nil {
-		return x.IntervalNs
-	}
-	return 0
-}
-
-type RuleReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Admitted      uint64                 `protobuf:"varint,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
-	Refused       uint64                 `protobuf:"varint,3,opt,name=refused,proto3" json:"refused,omitempty"`
-	Queued        uint64                 `protobuf:"varint,4,opt,name=queued,proto3" json:"queued,omitempty"`
-	ShadowRefused uint64                 `protobuf:"varint,5,opt,name=shadow_refused,json=shadowRefused,proto3" json:"shadow_refused,omitempty"`
-	Fallback      uint64                 `protobuf:"varint,6,opt,name=fallback,proto3" json:"fallback,omitempty"`
-	Overflow      uint64                 `protobuf:"varint,7,opt,name=overflow,proto3" json:"overflow,omitempty"`
-	Completed     uint64                 `protobuf:"varint,8,opt,name=completed,proto3" json:"completed,omitempty"`
-	ResponseNs    int64                  `protobuf:"varint,9,opt,name=response_ns,json=responseNs,proto3" json:"response_ns,omitempty"`
-	// Keys that have state at the client now.
-	Keys          int64       `protobuf:"varint,10,opt,name=keys,proto3" json:"keys,omitempty"`
-	TopKeys       []*KeyCount `protobuf:"bytes,11,rep,name=top_keys,json=topKeys,proto3" json:"top_keys,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RuleReport) Reset() {
-	*x = RuleReport{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RuleReport) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RuleReport) ProtoMessage() {}
-
-func (x *RuleReport) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RuleReport.ProtoReflect.Descriptor instead.
-func (*RuleReport) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *RuleReport) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *RuleReport) GetAdmitted() uint64 {
-	if x != nil {
-		return x.Admitted
-	}
-	return 0
-}
-
-func (x *RuleReport) GetRefused() uint64 {
-	if x != nil {
-		return x.Refused
-	}
-	return 0
-}
-
-func (x *RuleReport) GetQueued() uint64 {
-	if x != nil {
-		return x.Queued
-	}
-	return 0
-}
-
-func (x *RuleReport) GetShadowRefused() uint64 {
-	if x != nil {
-		return x.ShadowRefused
-	}
-	return 0
-}
-
-func (x *RuleReport) GetFallback() uint64 {
-	if x != nil {
-		return x.Fallback
-	}
-	return 0
-}
-
-func (x *RuleReport) GetOverflow() uint64 {
-	if x != nil {
-		return x.Overflow
-	}
-	return 0
-}
-
-func (x *RuleReport) GetCompleted() uint64 {
-	if x != nil {
-		return x.Completed
-	}
-	return 0
-}
-
-func (x *RuleReport) GetResponseNs() int64 {
-	if x != nil {
-		return x.ResponseNs
-	}
-	return 0
-}
-
-func (x *RuleReport) GetKeys() int64 {
-	if x != nil {
-		return x.Keys
-	}
-	return 0
-}
-
-func (x *RuleReport) GetTopKeys() []*KeyCount {
-	if x != nil {
-		return x.TopKeys
-	}
-	return nil
-}
-
-type KeyCount struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Offered       uint64                 `protobuf:"varint,2,opt,name=offered,proto3" json:"offered,omitempty"`
-	Refused       uint64                 `protobuf:"varint,3,opt,name=refused,proto3" json:"refused,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *KeyCount) Reset() {
-	*x = KeyCount{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *KeyCount) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*KeyCount) ProtoMessage() {}
-
-func (x *KeyCount) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use KeyCount.ProtoReflect.Descriptor instead.
-func (*KeyCount) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *KeyCount) GetKey() string {
-	if x != nil {
-		return x.Key
-	}
-	return ""
-}
-
-func (x *KeyCount) GetOffered() uint64 {
-	if x != nil {
-		return x.Offered
-	}
-	return 0
-}
-
-func (x *KeyCount) GetRefused() uint64 {
-	if x != nil {
-		return x.Refused
-	}
-	return 0
-}
-
-type BreakerReport struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Resource      string                 `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
-	State         string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *BreakerReport) Reset() {
-	*x = BreakerReport{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *BreakerReport) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*BreakerReport) ProtoMessage() {}
-
-func (x *BreakerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use BreakerReport.ProtoReflect.Descriptor instead.
-func (*BreakerReport) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *BreakerReport) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *BreakerReport) GetResource() string {
-	if x != nil {
-		return x.Resource
-	}
-	return ""
-}
-
-func (x *BreakerReport) GetState() string {
-	if x != nil {
-		return x.State
-	}
-	return ""
-}
-
 var File_sluice_v1_tokens_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\n" +
-	"\x16sluice/v1/tokens.proto\x12\tsluice.v1\"\xf8\x02\n" +
+	"\x16sluice/v1/tokens.proto\x12\tsluice.v1\x1a\x16sluice/v1/report.proto\"\xf8\x02\n" +
 	"\rClientMessage\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.sluice.v1.HelloR\x05hello\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12*\n" +
@@ -1601,39 +1277,9 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\bfraction\x18\x01 \x01(\x01R\bfraction\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x01R\x06offset\x12\x18\n" +
 	"\aclients\x18\x03 \x01(\rR\aclients\x12\x1a\n" +
-	"\bsessions\x18\x04 \x01(\rR\bsessions\"\xdf\x01\n" +
-	"\x06Report\x12+\n" +
-	"\x05rules\x18\x01 \x03(\v2\x15.sluice.v1.RuleReportR\x05rules\x124\n" +
-	"\bbreakers\x18\x02 \x03(\v2\x18.sluice.v1.BreakerReportR\bbreakers\x12'\n" +
-	"\x0ffallback_reason\x18\x03 \x01(\tR\x0efallbackReason\x12(\n" +
-	"\x10override_left_ns\x18\x04 \x01(\x03R\x0eoverrideLeftNs\x12\x1f\n" +
-	"\vinterval_ns\x18\x05 \x01(\x03R\n" +
-	"intervalNs\"\xd0\x02\n" +
-	"\n" +
-	"RuleReport\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\badmitted\x18\x02 \x01(\x04R\badmitted\x12\x18\n" +
-	"\arefused\x18\x03 \x01(\x04R\arefused\x12\x16\n" +
-	"\x06queued\x18\x04 \x01(\x04R\x06queued\x12%\n" +
-	"\x0eshadow_refused\x18\x05 \x01(\x04R\rshadowRefused\x12\x1a\n" +
-	"\bfallback\x18\x06 \x01(\x04R\bfallback\x12\x1a\n" +
-	"\boverflow\x18\a \x01(\x04R\boverflow\x12\x1c\n" +
-	"\tcompleted\x18\b \x01(\x04R\tcompleted\x12\x1f\n" +
-	"\vresponse_ns\x18\t \x01(\x03R\n" +
-	"responseNs\x12\x12\n" +
-	"\x04keys\x18\n" +
-	" \x01(\x03R\x04keys\x12.\n" +
-	"\btop_keys\x18\v \x03(\v2\x13.sluice.v1.KeyCountR\atopKeys\"P\n" +
-	"\bKeyCount\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
-	"\aoffered\x18\x02 \x01(\x04R\aoffered\x12\x18\n" +
-	"\arefused\x18\x03 \x01(\x04R\arefused\"U\n" +
-	"\rBreakerReport\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\bresource\x18\x02 \x01(\tR\bresource\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\tR\x05state2L\n" +
+	"\bsessions\x18\x04 \x01(\rR\bsessions2L\n" +
 	"\x06Tokens\x12B\n" +
-	"\bExchange\x12\x18.sluice.v1.ClientMessage\x1a\x18.sluice.v1.ServerMessage(\x010\x01B%Z#github.com/sluice/sluice/apib\x06proto3"
+	"\bExchange\x12\x18.sluice.v1.ClientMessage\x1a\x18.sluice.v1.ServerMessage(\x010\x01B/Z-github.com/sluice/sluice/internal/wireb\x06proto3"
 
 var (
 	file_sluice_v1_tokens_proto_rawDescOnce sync.Once
@@ -1647,7 +1293,7 @@ func file_sluice_v1_tokens_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_tokens_proto_rawDescData
 }
 
-var file_sluice_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_sluice_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_sluice_v1_tokens_proto_goTypes = []any{
 	(*ClientMessage)(nil), // 0: sluice.v1.ClientMessage
 	(*Hello)(nil),         // 1: sluice.v1.Hello
@@ -1662,9 +1308,6 @@ var file_sluice_v1_tokens_proto_goTypes = []any{
 	(*Share)(nil),         // 10: sluice.v1.Share
 	(*Even)(nil),          // 11: sluice.v1.Even
 	(*Report)(nil),        // 12: sluice.v1.Report
-	(*RuleReport)(nil),    // 13: sluice.v1.RuleReport
-	(*KeyCount)(nil),      // 14: sluice.v1.KeyCount
-	(*BreakerReport)(nil), // 15: sluice.v1.BreakerReport
 }
 var file_sluice_v1_tokens_proto_depIdxs = []int32{
 	1,  // 0: sluice.v1.ClientMessage.hello:type_name -> sluice.v1.Hello
@@ -1680,16 +1323,13 @@ var file_sluice_v1_tokens_proto_depIdxs = []int32{
 	11, // 10: sluice.v1.ServerMessage.even:type_name -> sluice.v1.Even
 	7,  // 11: sluice.v1.ServerMessage.rules:type_name -> sluice.v1.RuleSet
 	9,  // 12: sluice.v1.Answer.lease:type_name -> sluice.v1.Lease
-	13, // 13: sluice.v1.Report.rules:type_name -> sluice.v1.RuleReport
-	15, // 14: sluice.v1.Report.breakers:type_name -> sluice.v1.BreakerReport
-	14, // 15: sluice.v1.RuleReport.top_keys:type_name -> sluice.v1.KeyCount
-	0,  // 16: sluice.v1.Tokens.Exchange:input_type -> sluice.v1.ClientMessage
-	4,  // 17: sluice.v1.Tokens.Exchange:output_type -> sluice.v1.ServerMessage
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	0,  // 13: sluice.v1.Tokens.Exchange:input_type -> sluice.v1.ClientMessage
+	4,  // 14: sluice.v1.Tokens.Exchange:output_type -> sluice.v1.ServerMessage
+	14, // [14:15] is the sub-list for method output_type
+	13, // [13:14] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_tokens_proto_init() }
@@ -1697,6 +1337,7 @@ func file_sluice_v1_tokens_proto_init() {
 	if File_sluice_v1_tokens_proto != nil {
 		return
 	}
+	file_sluice_v1_report_proto_init()
 	file_sluice_v1_tokens_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1704,7 +1345,7 @@ func file_sluice_v1_tokens_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_tokens_proto_rawDesc), len(file_sluice_v1_tokens_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -4,7 +4,7 @@
 // - protoc             (unknown)
 // source: sluice/v1/tokens.proto
 
-package api
+package wire
 
 import (
 	context "context"
