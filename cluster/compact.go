@@ -31,7 +31,7 @@ func (n *Node) keepCompact(policy compaction) {
 func (n *Node) compactIfDue(policy compaction) error {
 	n.compact.Lock()
 	defer n.compact.Unlock()
-	astray := n.transport.Astray(n.Term())
+	astray := n.transport.Astray(n.term())
 	if entries, size := n.store.Log.After(0); astray == 0 && entries < policy.entries && size < policy.bytes {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/cluster/internal/peer"
 	"github.com/sluice/sluice/cluster/internal/roster"
+	"github.com/sluice/sluice/internal/host"
 )
 
 // Config describes a node. The zero value is a cluster of one, in memory, on
@@ -42,8 +43,6 @@ type Config struct {
 	// several nodes) to found a cluster. It needs Expect. Set it for the first start
 	// only: DNS does not list the nodes that are down, and those may hold the data.
 	Bootstrap bool
-	// LookupHost resolves the names in Peers. It defaults to the system's resolver.
-	LookupHost func(ctx context.Context, host string) ([]string, error)
 
 	// HeartbeatTimeout is the silence after which followers give up on a leader; they
 	// have a new one in one to three times as long. It defaults to 1 s, which suits a
@@ -53,8 +52,8 @@ type Config struct {
 	// A silent voter loses its vote after a sixth of it, if a nonvoter can take over.
 	DeadAfter time.Duration
 
-	// Secrets returns the member secrets, and is called for each connection between
-	// nodes. The node proves that it knows the first, and accepts proof of any; none is
+	// Secrets returns the member secrets. It is called often, so that it can follow a
+	// rotation. The node proves that it knows the first, and accepts proof of any; none is
 	// ever sent. If Secrets is nil, anyone who reaches the port can become a member.
 	Secrets func() []string
 	// ServerTLS puts the port under TLS. ClientTLS is then called for each connection to
@@ -65,16 +64,14 @@ type Config struct {
 	// VerifyMember, if set, must also accept each node that dials this one.
 	VerifyMember func(tls.ConnectionState) error
 
-	// Sentinel makes the port accept Sentinel's protocol; see [Node.Sentinel]. Its
-	// clients know no TLS, so it stays in the clear even with ServerTLS.
-	Sentinel bool
-	// HandOver, if set, is called on the leader before each planned transfer, before it
-	// closes, and before a voter closes without which it has no quorum. Apply still
-	// works. An error cancels a Transfer, but not a Close.
-	HandOver func(context.Context) error
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
+
+	lookupHost func(ctx context.Context, host string) ([]string, error) // tests replace the system's resolver
+	options
 }
+
+type options = host.Slot[host.Options]
 
 // resolved returns the configuration with its defaults, or what is wrong with it.
 func (c Config) resolved() (Config, error) {
@@ -82,8 +79,8 @@ func (c Config) resolved() (Config, error) {
 	c.HeartbeatTimeout = cmp.Or(c.HeartbeatTimeout, time.Second)
 	c.DeadAfter = cmp.Or(c.DeadAfter, max(time.Minute, 12*c.HeartbeatTimeout))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.LookupHost == nil {
-		c.LookupHost = net.DefaultResolver.LookupHost
+	if c.lookupHost == nil {
+		c.lookupHost = net.DefaultResolver.LookupHost
 	}
 	var peers []string
 	for _, p := range c.Peers {

@@ -47,7 +47,7 @@ func (s *service) lookup(context.Context, string) ([]string, error) {
 // pod starts a node at a new IP.
 func (s *service) pod(t *testing.T, cfg Config) *testNode {
 	ip, _ := privateLoopback()
-	cfg.Listen, cfg.Peers, cfg.LookupHost = net.JoinHostPort(ip, s.port), []string{"sluice.test:" + s.port}, s.lookup
+	cfg.Listen, cfg.Peers, cfg.lookupHost = net.JoinHostPort(ip, s.port), []string{"sluice.test:" + s.port}, s.lookup
 	n := launch(t, cfg)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,7 +71,7 @@ func TestOneNameFoundsOnlyWithBootstrap(t *testing.T) {
 	nodes = append(nodes, dns.pod(t, Config{Expect: 4, Bootstrap: true}))
 	nodes[2].says(t, "3 of the 4 expected")
 	for _, n := range nodes {
-		if n.ClusterID() != "" {
+		if n.store.Cluster() != "" {
 			t.Fatalf("%s founded a cluster too soon", n.ID())
 		}
 	}
@@ -125,14 +125,14 @@ func TestTwentyNodesReplacedAQuarterAtATime(t *testing.T) {
 	}
 	put(t, nodes, "rules=kept")
 	settled(t, nodes, 5)
-	cluster := leaderOf(t, nodes...).ClusterID()
+	cluster := leaderOf(t, nodes...).store.Cluster()
 
 	old := slices.Clone(nodes)
 	for len(old) > 0 {
 		// The worst order: each quarter is as many of the voters as possible, leader and all.
 		var voters, others []*testNode
 		for _, n := range old {
-			if n.Role() == "nonvoter" {
+			if n.role() == "nonvoter" {
 				others = append(others, n)
 			} else {
 				voters = append(voters, n)
@@ -151,7 +151,7 @@ func TestTwentyNodesReplacedAQuarterAtATime(t *testing.T) {
 	}
 	settled(t, nodes, 5)
 	allHave(t, nodes, "rules", "kept")
-	if nodes[0].ClusterID() != cluster {
+	if nodes[0].store.Cluster() != cluster {
 		t.Fatal("the cluster is another one")
 	}
 }

@@ -1,10 +1,30 @@
-// Package cluster replicates a state machine with Raft, and shares Raft's port
-// with gRPC, HTTP and Sentinel's protocol.
+// Package cluster replicates a program's own state machine with Raft, and looks
+// after the membership by itself. It is the layer below tokenserver, and knows nothing
+// of rules or tokens: to limit requests, use that package.
 //
-// A [Node] founds a cluster with its peers or joins theirs, and from then on the
-// cluster keeps its own membership: it promotes nodes until there are three or
-// five voters, replaces voters that leave or die, and follows changes of address.
-// The package knows nothing of rules or tokens; most programs want tokenserver.
+// Implement [StateMachine], and call [Start] on each machine with the same Peers and
+// a DataDir of its own. The nodes found a cluster once all of them answer, and a later
+// node joins it. The cluster promotes nodes until it has three or five voters, replaces
+// voters that leave or die, and follows changes of address.
+//
+// # Writing and reading
+//
+// Only the leader takes commands. [Node.Apply] fails with [ErrNotLeader] elsewhere, and
+// the program carries the command to the leader, which [Node.Leader] and [Node.Members]
+// name. Work that must run on one node starts when [Node.Leadership] returns.
+//
+// Every node reads its own state machine, which may be a little behind. To read all
+// that was ever acknowledged, call [Node.Barrier] on the leader first. The node calls
+// the state machine on goroutines of its own, so such reads need the program's own lock.
+//
+// # Failure and security
+//
+// A node that cannot use its data directory stops, and [Node.Done] and [Node.Err] say
+// so. The others go on if most voters remain. If most are lost for good, [Recover]
+// makes a new cluster of one survivor.
+//
+// Whoever reaches a node's port can become a member, unless Config.Secrets is set.
+// Traffic is in the clear, unless Config.ServerTLS is set.
 package cluster
 
 import (

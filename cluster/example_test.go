@@ -7,46 +7,71 @@ import (
 	"log"
 	"log/slog"
 	"strings"
+	"sync"
 
 	"github.com/sluice/sluice/cluster"
 )
 
 // register is a state machine that holds the last command.
-type register struct{ value string }
+type register struct {
+	mu    sync.Mutex
+	value string
+}
 
-func (r *register) Apply(command []byte) any {
-	old := r.value
-	r.value = string(command)
+func (r *register) get() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.value
+}
+
+func (r *register) swap(value string) (old string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old, r.value = r.value, value
 	return old
 }
 
-func (r *register) Snapshot() io.WriterTo { return strings.NewReader(r.value) }
+func (r *register) Apply(command []byte) any { return r.swap(string(command)) }
+
+func (r *register) Snapshot() io.WriterTo { return strings.NewReader(r.get()) }
 
 func (r *register) Restore(snapshot io.Reader) error {
 	value, err := io.ReadAll(snapshot)
 	if err == nil {
-		r.value = string(value)
+		r.swap(string(value))
 	}
 	return err
 }
 
-func ExampleStart() {
+func Example() {
 	// With Peers and a DataDir, this would be one durable node of several.
-	node, err := cluster.Start(cluster.Config{Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}, &register{})
+	state := new(register)
+	node, err := cluster.Start(cluster.Config{Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}, state)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer node.Close()
 
-	term, err := node.Leadership(context.Background())
+	// The context ends when this node stops leading.
+	leading, err := node.Leadership(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}
 	for _, value := range []string{"red", "green"} {
-		old, err := node.Apply(term, []byte(value))
-		fmt.Printf("%q %v\n", old, err)
+		old, err := node.Apply(leading, []byte(value))
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%q replaced %q\n", value, old)
 	}
+
+	// After a barrier, no other node can have acknowledged a newer value.
+	if err := node.Barrier(leading); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(state.get())
 	// Output:
-	// "" <nil>
-	// "red" <nil>
+	// "red" replaced ""
+	// "green" replaced "red"
+	// green
 }

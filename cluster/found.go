@@ -68,7 +68,7 @@ func (n *Node) found(founders []roster.Sighting) error {
 	if err := n.store.SetCluster(store.Random()); err != nil {
 		return err
 	}
-	n.log.Info("founded a cluster", "cluster", n.ClusterID(), "nodes", len(members))
+	n.log.Info("founded a cluster", "cluster", n.store.Cluster(), "nodes", len(members))
 	n.campaign()
 	return nil
 }

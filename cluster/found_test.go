@@ -18,8 +18,8 @@ func TestAloneLeadsWithoutAnElectionTimeout(t *testing.T) {
 
 	again := launch(t, cfg) // on another port
 	ready(t, again)
-	if again.table.get("a") != "1" || again.ID() != first.ID() || again.ClusterID() != first.ClusterID() {
-		t.Fatalf("%s of %s came back as %s of %s with %v", first.ID(), first.ClusterID(), again.ID(), again.ClusterID(), again.table.all())
+	if again.table.get("a") != "1" || again.ID() != first.ID() || again.store.Cluster() != first.store.Cluster() {
+		t.Fatalf("%s of %s came back as %s of %s with %v", first.ID(), first.store.Cluster(), again.ID(), again.store.Cluster(), again.table.all())
 	}
 	if leader, _ := again.Leader(); leader != again.Addr() {
 		t.Fatalf("the leader is at %s, want %s", leader, again.Addr())
@@ -33,8 +33,8 @@ func TestFoundsOnlyWhenAllPeersAnswer(t *testing.T) {
 	nodes := []*testNode{launch(t, Config{Listen: peers[2], Peers: peers}), launch(t, Config{Listen: peers[0], Peers: peers})}
 	for _, n := range nodes {
 		n.says(t, "only when every peer answers: dial tcp "+peers[1])
-		if n.ClusterID() != "" || n.Ready() || n.Role() != "joining" {
-			t.Fatalf("%s is %s of cluster %q with a peer missing", n.ID(), n.Role(), n.ClusterID())
+		if n.store.Cluster() != "" || n.Ready() || n.role() != "joining" {
+			t.Fatalf("%s is %s of cluster %q with a peer missing", n.ID(), n.role(), n.store.Cluster())
 		}
 	}
 	nodes = append(nodes, launch(t, Config{Listen: peers[1], Peers: peers}))
@@ -130,7 +130,7 @@ func TestWipedMajorityNeitherFoundsNorVotes(t *testing.T) {
 	for _, n := range nodes {
 		n.says(t, "the cluster has no leader")
 	}
-	if nodes[0].ClusterID() != "" || nodes[1].ClusterID() != "" || nodes[2].Ready() {
+	if nodes[0].store.Cluster() != "" || nodes[1].store.Cluster() != "" || nodes[2].Ready() {
 		t.Fatal("wiped nodes took part in a cluster")
 	}
 

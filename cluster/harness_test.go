@@ -200,7 +200,7 @@ func leaderOf(t testing.TB, nodes ...*testNode) (leader *testNode) {
 	t.Helper()
 	eventually(t, "there is a leader", func() bool {
 		for _, leader = range nodes {
-			if leader.Role() == "leader" && leader.Ready() {
+			if leader.role() == "leader" && leader.Ready() {
 				return true
 			}
 		}
@@ -234,7 +234,7 @@ func allHave(t testing.TB, nodes []*testNode, key, value string) {
 	t.Helper()
 	for _, n := range nodes {
 		eventually(t, n.ID()+" has "+key, func() bool { return n.table.get(key) == value })
-		if n.ClusterID() != nodes[0].ClusterID() {
+		if n.store.Cluster() != nodes[0].store.Cluster() {
 			t.Fatalf("%s and %s are of different clusters", n.ID(), nodes[0].ID())
 		}
 	}
@@ -265,7 +265,7 @@ func inRole(t testing.TB, nodes []*testNode, role string) (found *testNode) {
 	t.Helper()
 	eventually(t, "a node is "+role, func() bool {
 		for _, found = range nodes {
-			if found.Role() == role {
+			if found.role() == role {
 				return true
 			}
 		}

@@ -144,7 +144,7 @@ func (n *Node) watchLeader() {
 			seat, _ := n.raft.LeaderWithID()
 			_, address := peer.Split(seat)
 			if n.setLeader(address) && address != "" {
-				n.log.Info("new leader", "leader", address, "term", n.Term())
+				n.log.Info("new leader", "leader", address, "term", n.term())
 			}
 			select {
 			case <-news:
@@ -185,11 +185,9 @@ func (n *Node) Ready() bool {
 	return n.ctx.Err() == nil && n.leader != "" && n.checkedIn && n.machine.applied.Load() >= n.needed
 }
 
-// Term returns Raft's term, which grows with each election.
-func (n *Node) Term() uint64 { return n.raft.CurrentTerm() }
+func (n *Node) term() uint64 { return n.raft.CurrentTerm() }
 
-// Role returns "leader", "follower", "candidate", "nonvoter", "joining" or "stopped".
-func (n *Node) Role() string {
+func (n *Node) role() string {
 	self, member := n.server(n.store.ID)
 	switch state := n.raft.State(); {
 	case n.Err() != nil:

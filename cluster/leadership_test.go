@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/host"
 )
 
 // steady rules out elections that the test did not cause.
@@ -43,7 +45,7 @@ func TestTransfer(t *testing.T) {
 	var old atomic.Pointer[testNode]
 	var refuse atomic.Bool
 	nodes := form(t, 4, steady, func(c *Config) {
-		c.HandOver = func(ctx context.Context) error {
+		host.OptionsOf(c).HandOver = func(ctx context.Context) error {
 			if refuse.Load() {
 				return errors.New("not now")
 			} else if n := old.Swap(nil); n != nil {
@@ -93,7 +95,7 @@ func TestCloseTransfersToTheVoterThatIsUp(t *testing.T) {
 	must(t, leader.Close())
 	// No waiting: an election would be seconds away.
 	for _, n := range rest[1:] {
-		if n.Role() == "leader" {
+		if n.role() == "leader" {
 			return
 		}
 	}
@@ -103,10 +105,11 @@ func TestCloseTransfersToTheVoterThatIsUp(t *testing.T) {
 func TestCloseOfTheOnlyNodeCallsHandOver(t *testing.T) {
 	t.Parallel()
 	var n *testNode
-	cfg := Config{DataDir: t.TempDir(), HandOver: func(ctx context.Context) error {
+	cfg := Config{DataDir: t.TempDir()}
+	host.OptionsOf(&cfg).HandOver = func(ctx context.Context) error {
 		_, err := n.Apply(ctx, []byte("last=word"))
 		return err
-	}}
+	}
 	n = launch(t, cfg)
 	ready(t, n)
 	failsWith(t, n.Transfer(t.Context(), ""), "no other member")
@@ -147,8 +150,8 @@ func TestApplyErrorsSayWhetherItMayHaveHappened(t *testing.T) {
 	if _, err := leader.Apply(ctx, nil); !errors.Is(err, ErrClosed) {
 		t.Fatalf("a closed node gave %v", err)
 	}
-	if _, err := leader.Leadership(ctx); !errors.Is(err, ErrClosed) || leader.Role() != "stopped" || leader.Ready() {
-		t.Fatalf("a closed node is %s, and Leadership gave %v", leader.Role(), err)
+	if _, err := leader.Leadership(ctx); !errors.Is(err, ErrClosed) || leader.role() != "stopped" || leader.Ready() {
+		t.Fatalf("a closed node is %s, and Leadership gave %v", leader.role(), err)
 	}
 }
 

@@ -6,13 +6,15 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/host"
 )
 
 func TestTheLeaderHasALastWordBeforeItsQuorumStops(t *testing.T) {
 	t.Parallel()
 	var leader atomic.Pointer[testNode]
 	nodes := form(t, 3, steady, func(c *Config) {
-		c.HandOver = func(ctx context.Context) error {
+		host.OptionsOf(c).HandOver = func(ctx context.Context) error {
 			_, err := leader.Load().Apply(ctx, []byte("last=word"))
 			return err
 		}

@@ -4,22 +4,23 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/sluice/sluice/cluster/internal/peer"
 	"github.com/sluice/sluice/cluster/internal/port"
 	"github.com/sluice/sluice/cluster/internal/raftlog"
 	"github.com/sluice/sluice/cluster/internal/store"
+	"github.com/sluice/sluice/internal/host"
 )
 
 // Node is one member of a cluster. Its methods are safe for concurrent use.
 type Node struct {
+	inside
+
 	cfg     Config
 	address string
 	log     *slog.Logger
@@ -53,6 +54,8 @@ type Node struct {
 	checkedIn  bool   // a leader has told this node how far to catch up,
 	needed     uint64 // which is to this index
 }
+
+type inside = host.Slot[host.Inside]
 
 // halt stops the node's part in the cluster. It does not wait, so Raft may call it.
 func (n *Node) halt(cause error) {
@@ -106,7 +109,7 @@ func (n *Node) run(leads <-chan bool) {
 }
 
 // Close stops the node, and closes the port with all its connections. First a leader
-// calls HandOver and transfers leadership, and a voter gives its vote to a nonvoter
+// transfers leadership, and a voter gives its vote to a nonvoter
 // that has caught up. A voter with a data directory and no such replacement stays a
 // member of a cluster of three or five. Leaving takes at most 10 s.
 func (n *Node) Close() error { return n.close() }
@@ -132,19 +135,3 @@ func (n *Node) ID() string { return store.Name(n.store.ID) }
 
 // Addr returns the address that the node advertises.
 func (n *Node) Addr() string { return n.address }
-
-// ClusterID identifies the node's cluster. It is empty until the node has one.
-func (n *Node) ClusterID() string { return n.store.Cluster() }
-
-// GRPC returns the port's HTTP/2 connections. Closing the listener leaves the port open.
-func (n *Node) GRPC() net.Listener { return n.port.GRPC }
-
-// HTTP returns the port's HTTP/1 connections. Closing the listener leaves the port open.
-func (n *Node) HTTP() net.Listener { return n.port.HTTP }
-
-// Sentinel returns the port's connections in Sentinel's protocol, or nil unless
-// Config.Sentinel is set. Closing the listener leaves the port open.
-func (n *Node) Sentinel() net.Listener { return n.port.Sentinel }
-
-// Credentials lets a server of [Node.GRPC] see each connection's TLS state, if any.
-func (n *Node) Credentials() credentials.TransportCredentials { return port.Credentials{} }

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	grpcpeer "google.golang.org/grpc/peer"
+
+	"github.com/sluice/sluice/internal/host"
 )
 
 func secrets(all ...string) func() []string { return func() []string { return all } }
@@ -52,7 +54,8 @@ func TestOnePortUnderTLS(t *testing.T) {
 	t.Parallel()
 	server, client := mutualTLS(t)
 	secure := func(c *Config) {
-		c.ServerTLS, c.ClientTLS, c.Sentinel = server, client.Clone, true
+		c.ServerTLS, c.ClientTLS = server, client.Clone
+		*host.OptionsOf(c) = host.Options{Clients: true, Sentinel: true}
 		c.VerifyMember = func(state tls.ConnectionState) error {
 			if len(state.PeerCertificates) == 0 {
 				return errors.New("no certificate")
@@ -66,7 +69,7 @@ func TestOnePortUnderTLS(t *testing.T) {
 	web := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Proto, " ", len(r.TLS.PeerCertificates))
 	})}
-	go func() { _ = web.Serve(n.HTTP()) }()
+	go func() { _ = web.Serve(host.InsideOf(n).HTTP) }()
 	browser := &http.Transport{TLSClientConfig: client.Clone(), ForceAttemptHTTP2: true, DisableKeepAlives: true}
 	resp, err := (&http.Client{Transport: browser}).Get("https://" + n.Addr())
 	must(t, err)
@@ -77,7 +80,7 @@ func TestOnePortUnderTLS(t *testing.T) {
 	}
 	must(t, web.Close())
 
-	rpc := grpc.NewServer(grpc.Creds(n.Credentials()), grpc.UnaryInterceptor(
+	rpc := grpc.NewServer(grpc.Creds(host.InsideOf(n).Credentials), grpc.UnaryInterceptor(
 		func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 			p, _ := grpcpeer.FromContext(ctx)
 			if info, _ := p.AuthInfo.(credentials.TLSInfo); len(info.State.PeerCertificates) != 1 {
@@ -86,7 +89,7 @@ func TestOnePortUnderTLS(t *testing.T) {
 			return next(ctx, req)
 		}))
 	grpc_health_v1.RegisterHealthServer(rpc, health.NewServer())
-	go func() { _ = rpc.Serve(n.GRPC()) }()
+	go func() { _ = rpc.Serve(host.InsideOf(n).GRPC) }()
 	conn, err := grpc.NewClient(n.Addr(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(client)))
 	must(t, err)
 	defer conn.Close()
@@ -100,7 +103,7 @@ func TestOnePortUnderTLS(t *testing.T) {
 	defer java.Close()
 	_, err = java.Write([]byte{0, 5})
 	must(t, err)
-	_, err = n.Sentinel().Accept()
+	_, err = host.InsideOf(n).Sentinel.Accept()
 	must(t, err)
 
 	anonymous := client.Clone()

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/cluster/internal/port"
 	"github.com/sluice/sluice/cluster/internal/raftlog"
 	"github.com/sluice/sluice/cluster/internal/store"
+	"github.com/sluice/sluice/internal/host"
 )
 
 // Start opens the data directory and the port, and returns without waiting for a
@@ -48,6 +49,10 @@ func start(cfg Config, state StateMachine, policy compaction) (*Node, error) {
 		n.network.Wait()
 		return nil, errors.Join(err, n.store.Close())
 	}
+	*host.InsideOf(n) = host.Inside{
+		GRPC: n.port.GRPC, HTTP: n.port.HTTP, Sentinel: n.port.Sentinel, Credentials: port.Credentials{},
+		Role: n.role, Term: n.term,
+	}
 	n.close = sync.OnceValue(n.shutDown)
 	n.watchLeader()
 	n.running.Go(n.follow)
@@ -58,8 +63,9 @@ func start(cfg Config, state StateMachine, policy compaction) (*Node, error) {
 }
 
 func (n *Node) listen() (err error) {
+	options := host.OptionsOf(&n.cfg)
 	n.port, err = port.Listen(port.Config{
-		Address: n.cfg.Listen, TLS: n.cfg.ServerTLS, Sentinel: n.cfg.Sentinel,
+		Address: n.cfg.Listen, TLS: n.cfg.ServerTLS, Clients: options.Clients, Sentinel: options.Sentinel,
 		Limits: port.Limits{Unknown: 1024, Clients: 16384, Members: 2048, Silence: 10 * time.Second},
 		Full: func(class string, limit int) {
 			n.sparing.Warn("too many connections: closing some", "kind", class, "limit", limit)

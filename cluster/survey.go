@@ -76,7 +76,7 @@ func (f *follower) surveyPeer(ctx context.Context, address string, call func(pee
 	}
 	lookup, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	ips, err := f.cfg.LookupHost(lookup, host)
+	ips, err := f.cfg.lookupHost(lookup, host)
 	if err == nil && len(ips) == 0 {
 		err = fmt.Errorf("%s has no address", host)
 	}

@@ -10,11 +10,12 @@ import (
 
 	"github.com/sluice/sluice/cluster/internal/roster"
 	"github.com/sluice/sluice/cluster/internal/store"
+	"github.com/sluice/sluice/internal/host"
 )
 
 var errNoSuccessor = errors.New("no other member is running and caught up")
 
-// Transfer calls HandOver and makes another node the leader: the voter named by ID or
+// Transfer makes another node the leader: the voter named by ID or
 // address, or the best placed if to is empty. It returns once this node knows the new
 // leader. Only the leader can do it.
 func (n *Node) Transfer(ctx context.Context, to string) error {
@@ -31,10 +32,10 @@ func (n *Node) Transfer(ctx context.Context, to string) error {
 }
 
 func (n *Node) handOver(ctx context.Context) error {
-	if n.cfg.HandOver == nil {
-		return nil
+	if handOver := host.OptionsOf(&n.cfg).HandOver; handOver != nil {
+		return handOver(ctx)
 	}
-	return n.cfg.HandOver(ctx)
+	return nil
 }
 
 // chosen returns the voter to lead next. Raft's own choice ignores whether it is up.

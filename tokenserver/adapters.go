@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
 	"github.com/sluice/sluice/internal/server/state"
@@ -150,7 +151,7 @@ func (n *Node) commitCheckpoint(ctx context.Context, checkpoint []byte) error {
 
 func (n *Node) fleetStatus() fleet.NodeStatus {
 	return fleet.NodeStatus{
-		ID: n.cluster.ID(), Address: n.Addr(), Leader: n.leader(), Term: n.cluster.Term(),
+		ID: n.cluster.ID(), Address: n.Addr(), Leader: n.leader(), Term: host.InsideOf(n.cluster).Term(),
 		Voters: len(n.voters()), Members: len(n.cluster.Members()),
 	}
 }

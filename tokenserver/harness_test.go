@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
 )
@@ -168,7 +169,7 @@ func settled(t *testing.T, nodes []*Node) []*Node {
 			if !node.ready() {
 				return false
 			}
-			switch node.cluster.Role() {
+			switch host.InsideOf(node.cluster).Role() {
 			case "leader":
 				nodes[0], nodes[i] = node, nodes[0]
 			case "follower":

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/link"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/adminserver"
 	"github.com/sluice/sluice/internal/server/fleet"
@@ -64,7 +65,7 @@ func (n *Node) Addr() string { return n.cluster.Addr() }
 func (n *Node) WaitReady(ctx context.Context) error {
 	err := poll(ctx, func() bool { return n.ready() || n.Err() != nil })
 	if err != nil {
-		return fmt.Errorf("the node is not ready, and its role is %s: %w", n.cluster.Role(), err)
+		return fmt.Errorf("the node is not ready, and its role is %s: %w", host.InsideOf(n.cluster).Role(), err)
 	}
 	return n.Err()
 }

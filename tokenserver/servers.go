@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/sluice/sluice/api"
-	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/server/console"
 	"github.com/sluice/sluice/internal/server/door/envoydoor"
 	"github.com/sluice/sluice/internal/server/door/grpcdoor"
@@ -43,7 +43,7 @@ const (
 
 // servers speak the protocols of the node's port.
 type servers struct {
-	port     *cluster.Node
+	port     *host.Inside
 	grpc     *grpc.Server
 	health   *health.Server
 	http     *http.Server
@@ -53,9 +53,9 @@ type servers struct {
 }
 
 func newServers(n *Node, guard *auth.Guard) *servers {
-	s := &servers{port: n.cluster, health: health.NewServer(), http: newHTTPServer(n, guard)}
+	s := &servers{port: host.InsideOf(n.cluster), health: health.NewServer(), http: newHTTPServer(n, guard)}
 	s.grpc = grpc.NewServer(append(guard.ServerOptions(),
-		grpc.Creds(n.cluster.Credentials()),
+		grpc.Creds(s.port.Credentials),
 		grpc.MaxRecvMsgSize(dial.MaxMessage),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
@@ -98,10 +98,10 @@ func newHTTPServer(n *Node, guard *auth.Guard) *http.Server {
 // start ignores why a server ends. That is always its listener closing, and
 // the cluster reports a port that failed.
 func (s *servers) start() {
-	s.running.Go(func() { _ = s.grpc.Serve(s.port.GRPC()) })
-	s.running.Go(func() { _ = s.http.Serve(s.port.HTTP()) })
+	s.running.Go(func() { _ = s.grpc.Serve(s.port.GRPC) })
+	s.running.Go(func() { _ = s.http.Serve(s.port.HTTP) })
 	if s.sentinel != nil {
-		s.running.Go(func() { _ = s.sentinel.Serve(s.port.Sentinel()) })
+		s.running.Go(func() { _ = s.sentinel.Serve(s.port.Sentinel) })
 	}
 }
 

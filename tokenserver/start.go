@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/adminserver"
 	"github.com/sluice/sluice/internal/server/fleet"
@@ -144,8 +145,9 @@ func (c Config) membership(guard *auth.Guard, handOver func(context.Context) err
 		Peers: c.Peers, Expect: c.Expect, Bootstrap: c.Bootstrap,
 		HeartbeatTimeout: c.HeartbeatTimeout, DeadAfter: c.DeadAfter,
 		Secrets: guard.MemberTokens, ServerTLS: guard.ServerTLS(),
-		Sentinel: c.Sentinel, HandOver: handOver, Logger: c.Logger,
+		Logger: c.Logger,
 	}
+	*host.OptionsOf(&config) = host.Options{Clients: true, Sentinel: c.Sentinel, HandOver: handOver}
 	if config.ServerTLS != nil {
 		config.ClientTLS, config.VerifyMember = guard.PeerTLS, guard.VerifyMember
 	}

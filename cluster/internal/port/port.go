@@ -37,6 +37,7 @@ type Limits struct {
 type Config struct {
 	Address  string
 	TLS      *tls.Config // nil for none; it covers all but Sentinel's protocol
+	Clients  bool        // accept gRPC and HTTP
 	Sentinel bool
 	Limits   Limits
 	// Full is told the class of each connection that is refused for want of room.
@@ -45,9 +46,8 @@ type Config struct {
 
 // Port is a listening socket. Closing one of its listeners leaves the others open.
 type Port struct {
-	GRPC, HTTP net.Listener
-	// Sentinel is nil unless it was asked for.
-	Sentinel net.Listener
+	// GRPC, HTTP and Sentinel are nil unless they were asked for.
+	GRPC, HTTP, Sentinel net.Listener
 	// Members gives connections that count as unknown until passed to [AdmitMember].
 	Members net.Listener
 
@@ -78,8 +78,10 @@ func Listen(cfg Config) (*Port, error) {
 		mux = cmux.New(tls.NewListener(secure, withProtocols(cfg.TLS)))
 	}
 	p.Members = p.branch(mux.Match(firstByte(MemberByte, MemberByte)), unknown)
-	p.GRPC = p.branch(mux.Match(cmux.HTTP2()), client)
-	p.HTTP = p.branch(mux.Match(firstByte('A', 'Z')), client)
+	if cfg.Clients {
+		p.GRPC = p.branch(mux.Match(cmux.HTTP2()), client)
+		p.HTTP = p.branch(mux.Match(firstByte('A', 'Z')), client)
+	}
 	p.serve(mux, cfg.Limits.Silence)
 	return p, nil
 }

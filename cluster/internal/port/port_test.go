@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func open(t *testing.T, sentinel bool, limits Limits) *Port {
 	t.Helper()
-	p, err := Listen(Config{Address: "127.0.0.1:0", Sentinel: sentinel, Limits: limits, Full: func(string, int) {}})
+	p, err := Listen(Config{Address: "127.0.0.1:0", Clients: true, Sentinel: sentinel, Limits: limits, Full: func(string, int) {}})
 	if err != nil {
 		t.Fatal(err)
 	}

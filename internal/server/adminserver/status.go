@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -43,7 +44,7 @@ func (s *Server) ownStatus(ctx context.Context) *api.NodeStatus {
 	node := s.cfg.Cluster
 	leader, _ := node.Leader()
 	own := &api.NodeStatus{
-		Id: node.ID(), Address: node.Addr(), Role: node.Role(), Leader: leader,
+		Id: node.ID(), Address: node.Addr(), Role: host.InsideOf(node).Role(), Leader: leader,
 		Ready: s.cfg.Node.Ready(), Stale: leader != node.Addr() || !node.Ready(), Members: members(node.Members()),
 	}
 	catalog := s.catalog()
