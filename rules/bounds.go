@@ -10,18 +10,22 @@ const (
 	maxEntries     = 20_000  // rules, breakers and access lists together
 	maxPatterns    = 1_000   // in a set
 	maxPatternSize = 2_000   // instructions in one compiled pattern
-	maxItems       = 100_000 // overrides and label values in a set
+	maxItems       = 200_000 // overrides and label values in a set
 	maxText        = 4 << 20 // bytes of names, resources, labels and values in a set
 
-	maxNamespaceBytes = 64
-	maxNameBytes      = 256
-	maxResourceBytes  = 1024
-	maxLabelBytes     = 128
-	maxValueBytes     = 1024
+	maxNamespaceBytes   = 64
+	maxNameBytes        = 256
+	maxResourceBytes    = 1024
+	maxLabelBytes       = 128
+	maxValueBytes       = 1024
+	maxUnitBytes        = 64
+	maxDescriptionBytes = 1024
 
 	maxPerLabels   = 8
 	maxMatchLabels = 16
-	maxListItems   = 10_000 // overrides of a rule, or values in one list
+	maxListItems   = 10_000  // overrides of a rule, or values in one list of a rule
+	maxAccessItems = 100_000 // values in an access list
+	maxTiers       = 1_000
 	maxKeys        = 100_000_000
 	maxBuckets     = 1_000
 	maxProbes      = 1_000

@@ -48,7 +48,11 @@ func TestBounds(t *testing.T) {
 		{16, func(n int) string { return rule("resource: a, match: {" + repeat(n, "l%d: v,") + "}") }},
 		{16, func(n int) string { return rule("resource: a, except: {" + repeat(n, "l%d: v,") + "}") }},
 		{10_000, func(n int) string { return rule("resource: a, per: u, overrides: {" + repeat(n, "k%d: 1/s,") + "}") }},
-		{10_000, func(n int) string { return "access: [{resource: a, deny: [" + repeat(n, "v%d,") + "]}]" }},
+		{1_000, func(n int) string {
+			return rule("resource: a, per: u, tiers: {label: plan, limits: {" + repeat(n, "t%d: 1/s,") + "}}")
+		}},
+		{10_000, func(n int) string { return rule("resource: a, match: {b: [" + repeat(n, "v%d,") + "]}") }},
+		{100_000, func(n int) string { return "access: [{resource: a, deny: [" + repeat(n, "v%d,") + "]}]" }},
 		{1_000, func(n int) string { return "rules:\n" + repeat(n, "- {pattern: p%d, limit: 1/s}\n") }},
 		{20_000, func(n int) string {
 			return `{"access": [{"resource": "a", "deny": "b"}], "rules": [` + strings.TrimSuffix(repeat(n-1, `{"resource": "r%d", "limit": "1/s"},`), ",") + "]}"
@@ -72,7 +76,7 @@ func TestBoundsOnWholeDocuments(t *testing.T) {
 		{laughs, "more than 1000000 values"},
 		{"rules: [" + strings.Repeat("a,", 1_000_001) + "]", "more than 1000000 values"},
 		{lists(20, strings.Repeat("a", 1<<20)), "more than 16 MiB of text"},
-		{lists(10, repeat(10_000, "v%d,")), "more than 100000 overrides and label values"},
+		{lists(20, repeat(10_000, "v%d,")), "more than 200000 overrides and label values"},
 		{lists(50, repeat(100, "v%01000d,")), "more than 4 MiB"},
 		{"rules: &r [*r]", "nested more than 16"},
 		{"rules: &r {<<: *r}", "nested more than 16"},

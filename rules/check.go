@@ -17,6 +17,8 @@ type checker struct {
 	field, fault string
 
 	patterns, items, bytes int
+
+	zones map[string]bool // those already found to exist
 }
 
 func (c *checker) fail(field, format string, args ...any) {
@@ -72,11 +74,16 @@ func (c *checker) value(field, value string) {
 	c.text(field, value, maxValueBytes)
 }
 
-func (c *checker) values(field string, values []string) {
-	if c.atMost(field, len(values), maxListItems, "values") {
-		for _, v := range values {
-			c.value(field, v)
-		}
+// choices checks the values and patterns of one label.
+func (c *checker) choices(field string, values, patterns []string, most int) {
+	if !c.atMost(field, len(values)+len(patterns), most, "values") {
+		return
+	}
+	for _, v := range values {
+		c.value(field, v)
+	}
+	for i := 0; i < len(patterns) && c.oversize() == ""; i++ {
+		c.pattern(field, patterns[i])
 	}
 }
 
@@ -125,15 +132,15 @@ func (c *checker) selector(resource, pattern string) {
 	case resource != "":
 		c.word("resource", resource, maxResourceBytes)
 	case pattern != "":
-		c.pattern(pattern)
+		c.pattern("pattern", pattern)
 	default:
 		c.fail("resource", "is missing: give a resource or a pattern")
 	}
 }
 
-func (c *checker) pattern(pattern string) {
+func (c *checker) pattern(field, pattern string) {
 	c.patterns++
-	if c.text("pattern", pattern, maxResourceBytes); c.fault != "" {
+	if c.text(field, pattern, maxResourceBytes); c.fault != "" {
 		return
 	}
 	// Each form can hide a fault of the other: `a)(b` parses only when wrapped,
@@ -148,9 +155,9 @@ func (c *checker) pattern(pattern string) {
 	}
 	switch {
 	case err != nil:
-		c.fail("pattern", `not an RE2 expression (in which ".*" matches anything): %s`, strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+		c.fail(field, `not an RE2 expression (in which ".*" matches anything): %s`, strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	case len(program.Inst) > maxPatternSize:
-		c.fail("pattern", "compiles to %d instructions; the most is %d", len(program.Inst), maxPatternSize)
+		c.fail(field, "compiles to %d instructions; the most is %d", len(program.Inst), maxPatternSize)
 	}
 }
 

@@ -23,6 +23,10 @@ func decodeRecord(at place, r record) *Error {
 			return at.within("", item).error("", unknownField(item.Key, fields))
 		}
 		if err := decodeValue(item, fields[found].value); err != nil {
+			if inner, ok := errors.AsType[*Error](err); ok { // of a record within this one
+				inner.File, inner.Field = at.file, strings.Trim(at.within(item.Key, item).path+"."+inner.Field, ".")
+				return inner
+			}
 			if inner, ok := errors.AsType[*itemError](err); ok {
 				return at.within(item.Key, inner.node).error("", inner.Error())
 			}
@@ -46,7 +50,7 @@ func decodeRecord(at place, r record) *Error {
 // into another number.
 func zeroMeansDefault(name string, r record) bool {
 	switch name {
-	case "max_keys", "buckets", "warm_up", "cold_factor", "flow_id",
+	case "max_keys", "buckets", "warm_up", "cold_factor", "flow_id", "ipv6_prefix",
 		"slow_call", "window", "min_requests", "open_for", "probes", "probe_timeout":
 		return true
 	case "burst":
@@ -92,10 +96,16 @@ func decodeValue(n *tree.Node, value any) error {
 		return decodeOptional(n, p)
 	case *[]string:
 		return decodeList(n, p)
-	case *map[string]string:
-		return decodeMap(n, p)
-	case *map[string][]string:
-		return decodeMap(n, p)
+	case choices:
+		return p.decode(n)
+	case filter:
+		return p.decode(n)
+	case **Tiers:
+		*p = new(Tiers)
+		if err := decodeRecord(place{node: n}, *p); err != nil {
+			return err
+		}
+		return nil
 	case *map[string]Limit:
 		return decodeMap(n, p)
 	}

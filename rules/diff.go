@@ -18,10 +18,13 @@ type Difference struct {
 	Change ChangeKind `json:"change"`
 	// Fields are those that differ, or all that an added or removed entry sets.
 	Fields []FieldDifference `json:"fields"`
-	// Afresh marks a rule that forgets what it spent: its per or scope changes,
+	// Afresh marks a rule that forgets what it spent: its per, unit or scope changes,
 	// its mode changes to or from concurrency, or it is added while a rule for the
 	// same resource or pattern is removed.
 	Afresh bool `json:"afresh"`
+	// Loss says, for people, what part of its spending a rule forgets although it
+	// does not start afresh, as when its window is shortened. It is empty if none.
+	Loss string `json:"loss,omitempty"`
 }
 
 // A ChangeKind says what happens to an entry of a set.
@@ -56,7 +59,7 @@ func Diff(before, after *Set) (Differences, error) {
 	}
 	before, after = before.shallowCopy(), after.shallowCopy()
 	found := diffSection("rule", versions(before.Rules, was.Rules), versions(after.Rules, now.Rules))
-	markAfresh(found, was.Rules, now.Rules)
+	markLosses(found, was.Rules, now.Rules)
 	return slices.Concat(
 		found,
 		diffSection("breaker", versions(before.Breakers, was.Breakers), versions(after.Breakers, now.Breakers)),
@@ -125,7 +128,7 @@ func editedFields(was, now version) []FieldDifference {
 	return slices.DeleteFunc(fields, func(f FieldDifference) bool { return !edited[f.Field] })
 }
 
-func markAfresh(found Differences, before, after []Rule) {
+func markLosses(found Differences, before, after []Rule) {
 	byName := func(rules []Rule) map[string]*Rule {
 		index := make(map[string]*Rule, len(rules))
 		for i := range rules {
@@ -143,8 +146,11 @@ func markAfresh(found Differences, before, after []Rule) {
 		case Added:
 			found[i].Afresh = vacated[selection{now.Resource, now.Pattern}]
 		case Changed:
-			found[i].Afresh = !slices.Equal(was.Per, now.Per) || was.Scope != now.Scope ||
+			found[i].Afresh = !slices.Equal(was.Per, now.Per) || was.Scope != now.Scope || was.Unit != now.Unit ||
 				(was.Mode == ModeConcurrency) != (now.Mode == ModeConcurrency)
+			if !found[i].Afresh {
+				found[i].Loss = loss(was, now)
+			}
 		}
 	}
 }
@@ -162,6 +168,9 @@ func (ds Differences) String() string {
 		out.WriteString(signs[d.Change] + " " + strings.TrimSpace(d.Kind+" "+printable(d.Name)))
 		if d.Afresh {
 			out.WriteString(" (starts afresh)")
+		}
+		if d.Loss != "" {
+			out.WriteString(" (" + printable(d.Loss) + ")")
 		}
 		for _, f := range d.Fields {
 			value := f.Old + f.New

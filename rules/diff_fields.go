@@ -39,25 +39,37 @@ func flatten(r record) []fieldText {
 	}
 	var out []fieldText
 	for _, n := range encodeRecord(r).Items {
-		switch {
-		case n.Kind == tree.Map:
-			for _, item := range n.Items {
-				out = append(out, fieldText{n.Key + "." + item.Key, valueText(item)})
-			}
-		case n.Key != "name":
-			out = append(out, fieldText{n.Key, valueText(n)})
+		if n.Key != "name" {
+			out = appendTexts(out, n.Key, n)
+		}
+	}
+	return out
+}
+
+func appendTexts(out []fieldText, name string, n tree.Node) []fieldText {
+	if n.Kind != tree.Map {
+		return append(out, fieldText{name, valueText(n)})
+	}
+	for _, item := range n.Items {
+		if name == "match" || name == "except" { // a map below these is a pattern
+			out = append(out, fieldText{name + "." + item.Key, valueText(item)})
+		} else {
+			out = appendTexts(out, name+"."+item.Key, item)
 		}
 	}
 	return out
 }
 
 func valueText(n tree.Node) string {
-	if n.Scalar() {
+	switch {
+	case n.Scalar():
 		return n.Text
+	case n.Kind == tree.Map:
+		return "{pattern: " + n.Items[0].Text + "}"
 	}
 	texts := make([]string, len(n.Items))
 	for i, item := range n.Items {
-		if texts[i] = item.Text; strings.ContainsAny(item.Text, `,"`) {
+		if texts[i] = valueText(item); strings.ContainsAny(item.Text, `,"{`) {
 			texts[i] = strconv.Quote(item.Text)
 		}
 	}

@@ -66,6 +66,7 @@ func TestWhatStartsAfresh(t *testing.T) {
 		"name: n, resource: b, limit: 1/s":                     nil,
 		"name: m, resource: b, limit: 1/s":                     nil,
 		"name: m, resource: a, limit: 1/s":                     {"m"},
+		"name: n, resource: a, limit: 1/s, unit: u":            {"n"},
 		"name: n, resource: a, limit: 1/s, per: u":             {"n"},
 		"name: n, resource: a, limit: 1/s, scope: local":       {"n"},
 		"name: n, resource: a, limit: 1, mode: concurrency":    {"n"},
@@ -94,8 +95,8 @@ func TestDiffOfEqualEmptyAndInvalidSets(t *testing.T) {
 	if changes := diff(t, everything(), resolve(t, everything())); changes.String() != "no changes\n" {
 		t.Errorf("resolving changed:\n%v", changes)
 	}
-	if added, removed := diff(t, nil, everything()), diff(t, everything(), nil); len(added) != 13 || len(removed) != 13 {
-		t.Errorf("%d added and %d removed, want 13 each", len(added), len(removed))
+	if added, removed := diff(t, nil, everything()), diff(t, everything(), nil); len(added) != 15 || len(removed) != 15 {
+		t.Errorf("%d added and %d removed, want 15 each", len(added), len(removed))
 	}
 	_, err := rules.Diff(nil, &rules.Set{Rules: []rules.Rule{{}}})
 	says(t, err, "the new set: rules[0].resource")

@@ -36,7 +36,9 @@ func parseDuration(text string) (time.Duration, error) {
 		case word == "":
 			return 0, fmt.Errorf("%s needs a unit: ms, s, m, h or d", quote(text))
 		case word == "M":
-			return 0, errors.New(`"M" could be minutes or months: write m or 30d`)
+			return 0, errors.New(`"M" could be minutes or months: write m, or month in a limit`)
+		case Period(strings.TrimSuffix(strings.ToLower(word), "s")).nominal() != 0:
+			return 0, fmt.Errorf("%s has no fixed length: write it in days, or a limit as 100/month or 100/year", quote(text))
 		case unit == 0:
 			return 0, fmt.Errorf("unknown unit %s: use ms, s, m, h or d", quote(word))
 		case float64(total)+value*float64(unit) > 1<<62:

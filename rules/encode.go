@@ -100,7 +100,7 @@ func encodeValue(value any) (n tree.Node, set bool) {
 	case **time.Duration:
 		return encodeOptional(*p)
 	case *Limit:
-		if p.Window == 0 {
+		if p.windowText() == "" {
 			return literalNode(p.String()), true
 		}
 		return textNode(p.String()), true
@@ -112,10 +112,17 @@ func encodeValue(value any) (n tree.Node, set bool) {
 			n.Items = append(n.Items, textNode(text))
 		}
 		return n, len(*p) > 0
-	case *map[string]string:
-		return encodeMap(*p)
-	case *map[string][]string:
-		return encodeMap(*p)
+	case choices:
+		n = p.encode()
+		return n, len(n.Items) > 0
+	case filter:
+		n = p.encode()
+		return n, len(n.Items) > 0
+	case **Tiers:
+		if *p == nil {
+			return n, false
+		}
+		return encodeRecord(*p), true
 	case *map[string]Limit:
 		return encodeMap(*p)
 	}

@@ -16,16 +16,24 @@ type required struct{ value any }
 func (r *Rule) fields() []field {
 	return []field{
 		{"name", &r.Name},
+		{"description", &r.Description},
 		{"resource", &r.Resource},
 		{"pattern", &r.Pattern},
-		{"match", &r.Match},
-		{"except", &r.Except},
+		{"match", r.match()},
+		{"except", r.except()},
 		{"related", &r.Related},
 		{"per", &r.Per},
 		{"if_missing", (*word)(&r.IfMissing)},
+		{"ignore_case", &r.IgnoreCase},
+		{"ipv6_prefix", &r.IPv6Prefix},
 		{"max_keys", &r.MaxKeys},
+		{"unit", &r.Unit},
 		{"limit", required{&r.Limit}},
+		{"tiers", &r.Tiers},
 		{"overrides", &r.Overrides},
+		{"timezone", &r.Timezone},
+		{"timezone_label", &r.TimezoneLabel},
+		{"ban", &r.Ban},
 		{"mode", (*word)(&r.Mode)},
 		{"buckets", &r.Buckets},
 		{"sentinel_window", &r.SentinelWindow},
@@ -42,6 +50,13 @@ func (r *Rule) fields() []field {
 		{"flow_id", &r.FlowID},
 		{"shadow", &r.Shadow},
 		{"disabled", &r.Disabled},
+	}
+}
+
+func (t *Tiers) fields() []field {
+	return []field{
+		{"label", required{&t.Label}},
+		{"limits", required{&t.Limits}},
 	}
 }
 
@@ -79,8 +94,9 @@ func (a *Access) fields() []field {
 		{"resource", &a.Resource},
 		{"pattern", &a.Pattern},
 		{"label", &a.Label},
-		{"allow", &a.Allow},
-		{"deny", &a.Deny},
+		{"allow", choices{&a.Allow, &a.AllowPatterns}},
+		{"deny", choices{&a.Deny, &a.DenyPatterns}},
+		{"if_missing", (*word)(&a.IfMissing)},
 	}
 }
 

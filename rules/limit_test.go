@@ -60,7 +60,7 @@ func TestParseLimitNamesTheCause(t *testing.T) {
 		"5/0s":               "window is zero",
 		"5/30":               "needs a unit",
 		"5/M":                "minutes or months",
-		"5/month":            `unknown unit "month"`,
+		"5/3months":          "no fixed length",
 		"5/-1s":              "not a duration",
 		"5/s/s":              "not a duration",
 		"5/999us":            "from 1ms to 366d",

@@ -3,10 +3,8 @@ package rules
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 )
 
 // What a rule has spent is stored under its name, so a change to how names are
@@ -20,24 +18,30 @@ func (r *Rule) name() string {
 	if len(r.Per) > 0 {
 		name += ":per=" + strings.Join(r.Per, ",")
 	}
-	if len(r.Match) > 0 {
-		for _, label := range slices.Sorted(maps.Keys(r.Match)) {
-			name += ":" + label + "=" + r.Match[label]
+	for _, label := range r.match().labels() {
+		values, patterns := r.match().of(label)
+		for _, pattern := range patterns {
+			values = append(values, "~"+pattern)
 		}
+		slices.Sort(values)
+		name += ":" + label + "=" + strings.Join(values, "|")
 	}
-	if len(r.Except) > 0 {
+	if labels := r.except().labels(); len(labels) > 0 {
 		// The values are left out, so that exempting one more caller does not
 		// reset everyone else's budget.
-		name += ":except=" + strings.Join(slices.Sorted(maps.Keys(r.Except)), ",")
+		name += ":except=" + strings.Join(labels, ",")
 	}
 	if r.Related != "" {
 		name += ":related=" + r.Related
 	}
-	if r.Mode != "" && r.Mode != ModeDefault && r.Mode != modeSlidingWindow {
-		name += ":" + string(r.Mode)
+	if r.Unit != "" {
+		name += ":unit=" + r.Unit
 	}
-	if w := r.Limit.Window; w != 0 && w != time.Second {
-		name += ":" + formatDuration(w)
+	if mode := r.mode(); mode != ModeDefault && r.Limit.Period == "" {
+		name += ":" + string(mode)
+	}
+	if window := r.Limit.windowText(); window != "" && window != "1s" {
+		name += ":" + window
 	}
 	return shorten(name)
 }
@@ -57,7 +61,7 @@ func (a *Access) name() string {
 		return a.Name
 	}
 	name := selectorName(a.Resource, a.Pattern)
-	if len(a.Allow) > 0 {
+	if a.allows() {
 		name += ":allow"
 	} else {
 		name += ":deny"

@@ -19,6 +19,9 @@ func everything() *rules.Set {
 	per := func(count float64, window time.Duration) rules.Limit {
 		return rules.Limit{Count: count, Window: window}
 	}
+	monthly := func(count float64) rules.Limit {
+		return rules.Limit{Count: count, Window: 30 * day, Period: rules.PeriodMonth}
+	}
 	return &rules.Set{
 		Namespace: "shop",
 		Rules: []rules.Rule{
@@ -44,6 +47,13 @@ func everything() *rules.Set {
 				Fallback: rules.Fallback{Kind: rules.FallbackAllow}, FlowID: 1<<53 + 1,
 			},
 			{Resource: "read", Related: "write", Limit: per(10, 0), Mode: rules.ModeConcurrency},
+			{
+				Description: "In every plan", Resource: "chat", Per: []string{"tenant"}, IgnoreCase: true, IPv6Prefix: 48,
+				MatchAny: map[string][]string{"method": {"PUT", "POST"}}, MatchPatterns: map[string][]string{"path": {"/v1/.*"}},
+				ExceptPatterns: map[string][]string{"origin": {"test-.*"}}, Unit: "tokens", Limit: monthly(500),
+				Tiers:    &rules.Tiers{Label: "plan", Limits: map[string]rules.Limit{"pro": monthly(5000)}},
+				Timezone: "Europe/Berlin", TimezoneLabel: "tz", Ban: 15 * time.Minute,
+			},
 		},
 		Breakers: []rules.Breaker{
 			{
@@ -60,7 +70,8 @@ func everything() *rules.Set {
 		},
 		Access: []rules.Access{
 			{Name: "staff-only", Resource: "admin", Allow: []string{"console", "cron"}},
-			{Pattern: ".*", Label: "ip", Deny: []string{"192.0.2.7"}},
+			{Pattern: ".*", Label: "ip", Deny: []string{"192.0.2.7"}, DenyPatterns: []string{".*:bad"}},
+			{Resource: "ops", AllowPatterns: []string{"ops-.*"}, IfMissing: rules.IfMissingSkip},
 		},
 	}
 }

@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 )
 
@@ -79,17 +78,22 @@ func (a *Access) resolve(c *checker) {
 	c.selector(a.Resource, a.Pattern)
 	a.Label = cmp.Or(a.Label, originLabel)
 	c.word("label", a.Label, maxLabelBytes)
-	switch {
-	case len(a.Allow) > 0 && len(a.Deny) > 0:
-		c.fail("deny", "give allow or deny, not both")
-	case len(a.Allow) > 0:
-		a.Allow, a.Deny = slices.Clone(a.Allow), nil
-		c.values("allow", a.Allow)
-	case len(a.Deny) > 0:
-		a.Allow, a.Deny = nil, slices.Clone(a.Deny)
-		c.values("deny", a.Deny)
-	default:
-		c.fail("allow", "is missing: give allow or deny, with at least one value")
+	a.Allow, a.AllowPatterns = cloneList(a.Allow), cloneList(a.AllowPatterns)
+	a.Deny, a.DenyPatterns = cloneList(a.Deny), cloneList(a.DenyPatterns)
+	denies := len(a.Deny)+len(a.DenyPatterns) > 0
+	c.require(!a.allows() || !denies, "deny", "give allow or deny, not both")
+	c.require(a.allows() || denies, "allow", "is missing: give allow or deny, with at least one value")
+	c.choices("allow", a.Allow, a.AllowPatterns, maxAccessItems)
+	c.choices("deny", a.Deny, a.DenyPatterns, maxAccessItems)
+
+	if a.IfMissing != "" {
+		oneOf(c, "if_missing", a.IfMissing, IfMissingRefuse, IfMissingSkip)
+	}
+	// The default stays unwritten, so that nodes from before this field read the set.
+	if a.allows() == (a.IfMissing == IfMissingRefuse) {
+		a.IfMissing = ""
 	}
 	a.Name = a.name()
 }
+
+func (a *Access) allows() bool { return len(a.Allow)+len(a.AllowPatterns) > 0 }

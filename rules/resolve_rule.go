@@ -15,19 +15,19 @@ const (
 	defaultMaxWait      = 500 * time.Millisecond
 	defaultWarmUp       = 10 * time.Second
 	defaultColdFactor   = 3
+	defaultIPv6Prefix   = 64
 )
 
 // resolve checks r, fills in its defaults and gives it its own maps and slices.
 func (r *Rule) resolve(c *checker) {
 	c.name(r.Name)
 	c.selector(r.Resource, r.Pattern)
-	if r.Mode == "" || r.Mode == modeSlidingWindow {
-		r.Mode = ModeDefault
-	}
+	r.Mode = r.mode()
 	oneOf(c, "mode", r.Mode, allModes()...)
-	r.checkLimit(c, "limit", r.Limit)
+	r.Limit = r.resolveLimit(c, "limit", r.Limit)
 	r.resolveFilters(c)
 	r.resolveKeys(c)
+	r.resolveQuota(c)
 	r.refuseOtherModesFields(c)
 	r.resolveModeFields(c)
 	r.resolveScope(c)
@@ -36,8 +36,20 @@ func (r *Rule) resolve(c *checker) {
 	}
 }
 
-// checkLimit checks that l is valid and of the kind that r's mode keeps.
-func (r *Rule) checkLimit(c *checker, field string, l Limit) {
+// mode returns the rule's mode, with its default filled in.
+func (r *Rule) mode() Mode {
+	switch {
+	case r.Mode == "" && r.Limit.Period != "":
+		return ModeFixedWindow
+	case r.Mode == "" || r.Mode == modeSlidingWindow:
+		return ModeDefault
+	}
+	return r.Mode
+}
+
+// resolveLimit checks that l is valid and of the kind that r's mode keeps.
+func (r *Rule) resolveLimit(c *checker, field string, l Limit) Limit {
+	l = l.resolved()
 	switch err := l.check(); {
 	case err != nil:
 		c.fail(field, "%v", err)
@@ -45,27 +57,18 @@ func (r *Rule) checkLimit(c *checker, field string, l Limit) {
 		c.fail(field, "mode concurrency counts calls in progress: write %s, not the rate %s", formatNumber(l.Count), l)
 	case r.Mode != ModeConcurrency && l.Window == 0:
 		c.fail(field, "%s has no window: write %[1]s/s for a rate, or set mode: concurrency", l)
+	case r.Mode != ModeFixedWindow && l.Period != "":
+		c.fail(field, "%s follows the calendar, which needs mode fixed-window; in mode %s write %s", l, r.Mode, Limit{Count: l.Count, Window: l.Window})
 	}
+	return l
 }
 
 func (r *Rule) resolveFilters(c *checker) {
-	if !c.atMost("match", len(r.Match), maxMatchLabels, "labels") || !c.atMost("except", len(r.Except), maxMatchLabels, "labels") {
-		return
-	}
-	r.Match, r.Except = cloneMap(r.Match), cloneMap(r.Except)
+	match, except := r.match(), r.except()
+	match.resolve(c, "match")
+	except.resolve(c, "except")
 	for _, label := range sortedKeys(r.Match) {
-		c.word("match", label, maxLabelBytes)
-		c.value("match", r.Match[label])
-	}
-	for _, label := range sortedKeys(r.Except) {
-		values := slices.Clone(r.Except[label])
-		r.Except[label] = values
-		c.word("except", label, maxLabelBytes)
-		c.values("except", values)
-		if len(values) == 0 {
-			c.fail("except", "%s has no values", quote(label))
-		}
-		if wanted, ok := r.Match[label]; ok && slices.Contains(values, wanted) {
+		if wanted := r.Match[label]; slices.Contains(r.Except[label], wanted) {
 			c.fail("except", "skips %s, which match requires, so the rule would never apply", quote(label+"="+wanted))
 		}
 	}
@@ -77,6 +80,8 @@ func (r *Rule) resolveKeys(c *checker) {
 		c.require(r.IfMissing == "", "if_missing", "needs per")
 		c.require(r.Overrides == nil, "overrides", "needs per, which names the label that its keys are values of")
 		c.require(r.MaxKeys == 0, "max_keys", "needs per")
+		c.require(!r.IgnoreCase, "ignore_case", "needs per, whose keys it folds")
+		c.require(r.IPv6Prefix == 0, "ipv6_prefix", "needs per, whose addresses it groups")
 		return
 	}
 	if !c.atMost("per", len(r.Per), maxPerLabels, "labels") || !c.atMost("overrides", len(r.Overrides), maxListItems, "keys") {
@@ -96,6 +101,12 @@ func (r *Rule) resolveKeys(c *checker) {
 	oneOf(c, "if_missing", r.IfMissing, IfMissingShare, IfMissingSkip)
 	r.MaxKeys = cmp.Or(r.MaxKeys, defaultMaxKeys)
 	c.whole("max_keys", int64(r.MaxKeys), 1, maxKeys)
+	if r.IPv6Prefix != 0 {
+		c.whole("ipv6_prefix", int64(r.IPv6Prefix), 1, 128)
+	}
+	if r.IPv6Prefix == defaultIPv6Prefix {
+		r.IPv6Prefix = 0
+	}
 
 	for _, key := range sortedKeys(r.Overrides) {
 		c.value("overrides", key)
@@ -105,7 +116,7 @@ func (r *Rule) resolveKeys(c *checker) {
 		if len(r.Per) > 1 && keyParts(key) != len(r.Per) {
 			c.fail("overrides", `the key %s must be %d values joined by ",", one for each of %s`, quote(key), len(r.Per), join(r.Per))
 		}
-		r.checkLimit(c, "overrides."+key, r.Overrides[key])
+		r.Overrides[key] = r.resolveLimit(c, "overrides."+key, r.Overrides[key])
 	}
 }
 
@@ -225,7 +236,7 @@ func (r *Rule) resolveFallback(c *checker) {
 	oneOf(c, "fallback", f.Kind, FallbackShare, FallbackAllow, FallbackBlock, FallbackLimit)
 	c.require(!r.Strict || f.Kind == FallbackBlock, "fallback", "must be block in a strict rule, which admits nothing that is not committed")
 	if f.Kind == FallbackLimit {
-		r.checkLimit(c, "fallback", f.Limit)
+		f.Limit = r.resolveLimit(c, "fallback", f.Limit)
 	} else {
 		c.require(f.Limit == Limit{}, "fallback", "has a Limit, so its Kind must be FallbackLimit")
 	}

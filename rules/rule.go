@@ -10,13 +10,25 @@ type Rule struct {
 	// spent follows it through edits. It defaults to a name derived from what
 	// the rule selects, its mode and its window.
 	Name string
+	// Description is for people, and changes no decision.
+	Description string
 	// Resource is an exact name.
 	Resource string
 	// Pattern is an RE2 expression that must match a resource's whole name. Its
 	// matches share one budget, unless Per holds "resource".
 	Pattern string
 	Limit   Limit
-	// Mode defaults to ModeDefault.
+	// Unit makes the rule count the request's cost of this name, not its count.
+	Unit string
+	// Timezone is the IANA zone in whose midnight a fixed window of a day, a
+	// week, a month or a year ends. Default UTC.
+	Timezone string
+	// TimezoneLabel names the label that gives a key's zone. Timezone serves the
+	// requests that give none.
+	TimezoneLabel string
+	// Ban refuses a key for this long once the rule has refused it.
+	Ban time.Duration
+	// Mode defaults to ModeDefault, or to ModeFixedWindow if Limit has a Period.
 	Mode Mode
 	// Scope defaults to ScopeCluster, or to ScopeLocal with Related.
 	Scope Scope
@@ -26,18 +38,32 @@ type Rule struct {
 	Per []string
 	// IfMissing handles requests that lack a Per label. Default IfMissingShare.
 	IfMissing IfMissing
-	// Match selects only the requests that have all these label values.
+	// IgnoreCase gives keys that differ only in letter case one budget.
+	IgnoreCase bool
+	// IPv6Prefix is the length of the prefix by which Per groups IPv6 addresses.
+	// Zero means 64, also in a resolved set.
+	IPv6Prefix int
+	// Match selects only the requests that have all these label values. Here and
+	// in MatchAny, Except and Overrides, an address or a range such as
+	// "10.0.0.0/8" stands for its addresses, however they are spelt.
 	Match map[string]string
-	// Except skips the requests that have any of these label values.
-	Except map[string][]string
+	// MatchAny and MatchPatterns are the other forms of a file's "match". Each
+	// label that they or Match name must have one of its values, or match the
+	// whole of one of its RE2 patterns. A missing label matches nothing.
+	MatchAny, MatchPatterns map[string][]string
+	// Except skips the requests that have any of these label values, and
+	// ExceptPatterns those with a value that matches one of these RE2 patterns.
+	Except, ExceptPatterns map[string][]string
 	// Overrides gives single keys another limit. With several Per labels a key
 	// is their values joined by ",", with "," and "\" in a value escaped by "\".
 	Overrides map[string]Limit
+	// Tiers gives keys another limit by the value of a label. An override wins.
+	Tiers *Tiers
 	// Related makes the rule count the requests of this other resource. The
 	// rule's own requests are checked against that count and add nothing to it.
 	Related string
-	// MaxKeys caps the budgets of a Per rule; past it new keys share one
-	// overflow budget. Default 1,000,000.
+	// MaxKeys caps the budgets of a Per rule that are kept by their key.
+	// Default 1,000,000.
 	MaxKeys int
 
 	// Buckets is the number of steps in which the window slides. Default 50, or
@@ -75,6 +101,15 @@ type Rule struct {
 	Disabled bool
 	// FlowID is the number by which Sentinel's clients ask for this rule.
 	FlowID int64
+}
+
+// Tiers chooses a key's limit by a label of the request, such as its plan. The
+// key keeps what it has used when its tier changes.
+type Tiers struct {
+	Label string
+	// Limits holds a limit for each value of the label, in the window of the
+	// rule's own. Any other value gets the rule's limit.
+	Limits map[string]Limit
 }
 
 // A Mode is the algorithm that keeps a limit.
@@ -130,13 +165,15 @@ const (
 	ScopeLocal   Scope = "local"   // one budget for each process
 )
 
-// IfMissing says what a Per rule does with a request that lacks its label.
+// IfMissing says what a Per rule or an access list does with a request that
+// lacks its label.
 type IfMissing string
 
 // The ways to treat a request without the label.
 const (
-	IfMissingShare IfMissing = "share" // all such requests share one budget
-	IfMissingSkip  IfMissing = "skip"  // the rule does not apply to them
+	IfMissingShare  IfMissing = "share"  // all such requests share one budget
+	IfMissingSkip   IfMissing = "skip"   // the rule does not apply to them
+	IfMissingRefuse IfMissing = "refuse" // the access list refuses them
 )
 
 // A Fallback says how a cluster rule decides while no server answers. The zero

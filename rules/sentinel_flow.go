@@ -64,7 +64,7 @@ func (b *builder) importFlow(r *sentinelRule) {
 }
 
 func (r *sentinelRule) flowBehavior(rule *Rule, count float64) {
-	rule.Limit = Limit{count, time.Second}
+	rule.Limit = Limit{Count: count, Window: time.Second}
 	switch r.code("controlBehavior", 0, math.MaxInt32) {
 	case behaviorWarmUp:
 		rule.Mode, rule.Buckets = ModeWarmUp, sentinelBuckets
@@ -169,9 +169,9 @@ func (r *sentinelRule) cluster(rule *Rule, fallsBack bool) serverWindow {
 // window, into a limit per window.
 func (w serverWindow) limit(count float64) Limit {
 	if w.length == time.Second {
-		return Limit{count, w.length}
+		return Limit{Count: count, Window: w.length}
 	}
-	return Limit{count * float64(w.length.Milliseconds()) / 1000, w.length}
+	return Limit{Count: count * float64(w.length.Milliseconds()) / 1000, Window: w.length}
 }
 
 func (w serverWindow) judgeAsServer(rule *Rule, count float64) {

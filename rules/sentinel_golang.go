@@ -30,7 +30,7 @@ func (b *builder) importGoFlow(r *sentinelRule) {
 	if calculation == goMemoryAdaptive {
 		r.fail("tokenCalculateStrategy", "a memory-adaptive limit cannot be carried over; give it a fixed threshold or delete it")
 	}
-	rule.Limit = Limit{r.amount("threshold"), cmp.Or(r.span("statIntervalInMs", time.Millisecond, 0, 0), time.Second)}
+	rule.Limit = Limit{Count: r.amount("threshold"), Window: cmp.Or(r.span("statIntervalInMs", time.Millisecond, 0, 0), time.Second)}
 
 	// Its window slides only where it can reuse the half-second buckets of the
 	// resource's statistics.
@@ -101,7 +101,7 @@ func (b *builder) importGoHotspot(r *sentinelRule) {
 	for _, item := range r.objects("specificItems", "valKind", "valStr", "threshold") {
 		item.need("valStr")
 		key := item.typedKey("valStr", classes[item.code("valKind", 0, int64(len(classes)-1))])
-		item.override(&rule, key, Limit{math.Floor(item.amount("threshold")), rule.Limit.Window})
+		item.override(&rule, key, Limit{Count: math.Floor(item.amount("threshold")), Window: rule.Limit.Window})
 	}
 	b.importRule(r, rule, everyCaller)
 }

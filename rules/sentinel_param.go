@@ -17,7 +17,7 @@ func (b *builder) importParam(r *sentinelRule) {
 	rule.IfMissing = IfMissingSkip
 	count := r.amount("count")
 
-	limit := func(count float64) Limit { return Limit{count, rule.Limit.Window} }
+	limit := func(count float64) Limit { return Limit{Count: count, Window: rule.Limit.Window} }
 	switch {
 	case r.code("grade", gradeRate, gradeRate) == gradeConcurrency:
 		rule.Mode, rule.Limit = ModeConcurrency, Limit{Count: math.Floor(count)}
@@ -39,7 +39,7 @@ func (b *builder) importParam(r *sentinelRule) {
 
 // hotRate sets the limit and mode of a local rule for hot parameters.
 func (r *sentinelRule) hotRate(rule *Rule, count float64, paced bool, absentSeconds int64) {
-	rule.Limit = Limit{wholeAboveOne(count), r.span("durationInSec", time.Second, absentSeconds, 1)}
+	rule.Limit = Limit{Count: wholeAboveOne(count), Window: r.span("durationInSec", time.Second, absentSeconds, 1)}
 	if paced {
 		// Here, unlike in a flow rule, a wait must be below the bound.
 		bound := r.span("maxQueueingTimeMs", time.Millisecond, 0, 0)

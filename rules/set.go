@@ -79,8 +79,7 @@ type System struct {
 	MaxResponseTime *time.Duration // mean over the last second
 }
 
-// Access admits or refuses requests by the value of one label. A request
-// without the label passes, as in Sentinel.
+// Access admits or refuses requests by the value of one label.
 type Access struct {
 	// Name defaults to the resource and the kind of list, as in "admin:allow".
 	Name string
@@ -88,6 +87,14 @@ type Access struct {
 	Resource, Pattern string
 	// Label defaults to "origin".
 	Label string
-	// Exactly one of Allow and Deny is given.
+	// A list either allows or denies. An address or a range such as "10.0.0.0/8"
+	// stands for its addresses, however they are spelt.
 	Allow, Deny []string
+	// AllowPatterns and DenyPatterns add the values that match the whole of one
+	// of these RE2 patterns.
+	AllowPatterns, DenyPatterns []string
+	// IfMissing is IfMissingRefuse or IfMissingSkip. By default an allow list
+	// refuses a request without the label, and a deny list skips it. In a resolved
+	// set the field is empty unless it differs from that default.
+	IfMissing IfMissing
 }

@@ -8,16 +8,6 @@ import (
 	"strings"
 )
 
-// ParseAddress reads an IP address with or without a port.
-func ParseAddress(text string) (netip.Addr, bool) {
-	withPort, err := netip.ParseAddrPort(text)
-	addr := withPort.Addr()
-	if err != nil {
-		addr, err = netip.ParseAddr(text)
-	}
-	return addr.Unmap().WithZone(""), err == nil
-}
-
 // Address returns the value that stands for a client's address: an IPv4 address
 // itself, and for IPv6 its /64, since one subscriber can use all of that.
 func Address(addr netip.Addr) string {

@@ -45,6 +45,19 @@ rules:
     related: write
     limit: 10
     mode: concurrency
+  - description: In every plan
+    resource: chat
+    match: {method: [PUT, POST], path: {pattern: /v1/.*}}
+    except: {origin: [{pattern: test-.*}]}
+    per: [tenant]
+    ignore_case: true
+    ipv6_prefix: 48
+    unit: tokens
+    limit: 500/month
+    tiers: {label: plan, limits: {pro: 5000/month}}
+    timezone: Europe/Berlin
+    timezone_label: tz
+    ban: 15m
 breakers:
   - name: slow-search
     resource: search
@@ -75,4 +88,7 @@ access:
     allow: [console, cron]
   - pattern: .*
     label: ip
-    deny: [192.0.2.7]
+    deny: [192.0.2.7, {pattern: '.*:bad'}]
+  - resource: ops
+    allow: [{pattern: ops-.*}]
+    if_missing: skip
