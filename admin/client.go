@@ -3,6 +3,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,13 +36,15 @@ type Config struct {
 }
 
 // Client calls a cluster. It is safe for concurrent use. An empty namespace
-// means the one that the set names, if there is a set, and otherwise "default".
+// means the one that the set names, if there is a set, and otherwise the
+// client's own: "default", unless it comes from [Client.WithNamespace].
 //
 // Where nodes ask for credentials, reading rules, status and members needs the
 // role viewer, and everything else the role admin.
 type Client struct {
-	rpc   api.AdminClient
-	owned *dial.Any
+	rpc       api.AdminClient
+	owned     *dial.Any
+	namespace string
 }
 
 // Dial returns a client that connects when it is first used, and fails only for
@@ -68,6 +71,25 @@ func New(conn grpc.ClientConnInterface) *Client {
 	return &Client{rpc: api.NewAdminClient(conn)}
 }
 
+// WithNamespace returns a client for which an empty namespace means this one.
+// It uses the connections of c, which stay c's to close.
+func (c *Client) WithNamespace(namespace string) *Client {
+	own := *c
+	own.owned, own.namespace = nil, namespace
+	return &own
+}
+
+// in returns the namespace that a call means.
+func (c *Client) in(namespace string) string { return cmp.Or(namespace, c.namespace) }
+
+// forSet is in for a call with a set, which may name a namespace itself.
+func (c *Client) forSet(namespace string, set *rules.Set) string {
+	if set != nil && set.Namespace != "" {
+		return namespace
+	}
+	return c.in(namespace)
+}
+
 // Close releases the connections of a client made by [Dial], and does nothing to any other.
 func (c *Client) Close() error {
 	if c.owned == nil {
@@ -85,7 +107,7 @@ func (c *Client) Push(ctx context.Context, set *rules.Set, change Change) (*Resu
 	if err != nil {
 		return nil, err
 	}
-	return toResult(c.rpc.PushRules(ctx, &api.PushRulesRequest{Options: change.options(), Rules: file}))
+	return toResult(c.rpc.PushRules(ctx, &api.PushRulesRequest{Options: c.options(change, set), Rules: file}))
 }
 
 // SetRule adds a rule, or replaces the rule of the same name, given or derived.
@@ -94,25 +116,37 @@ func (c *Client) SetRule(ctx context.Context, rule rules.Rule, change Change) (*
 	if err != nil {
 		return nil, err
 	}
-	return toResult(c.rpc.SetRule(ctx, &api.SetRuleRequest{Options: change.options(), Rules: file}))
+	return toResult(c.rpc.SetRule(ctx, &api.SetRuleRequest{Options: c.options(change, nil), Rules: file}))
 }
 
 // DeleteRule removes the rule, breaker or access list of this name, given or derived.
 func (c *Client) DeleteRule(ctx context.Context, name string, change Change) (*Result, error) {
-	return toResult(c.rpc.DeleteRule(ctx, &api.DeleteRuleRequest{Options: change.options(), Name: name}))
+	return toResult(c.rpc.DeleteRule(ctx, &api.DeleteRuleRequest{Options: c.options(change, nil), Name: name}))
 }
 
 // Rollback makes a new revision with the rules of an earlier one. Revision 0
 // undoes the last change, even if that was a rollback. The first revision
 // cannot be undone.
 func (c *Client) Rollback(ctx context.Context, revision uint64, change Change) (*Result, error) {
-	return toResult(c.rpc.Rollback(ctx, &api.RollbackRequest{Options: change.options(), Revision: revision}))
+	return toResult(c.rpc.Rollback(ctx, &api.RollbackRequest{Options: c.options(change, nil), Revision: revision}))
+}
+
+// Revert undoes the entries that one revision changed, except those that were
+// changed again since. For a timed change, it does now what is due later.
+func (c *Client) Revert(ctx context.Context, revision uint64, change Change) (*Result, error) {
+	return toResult(c.rpc.Revert(ctx, &api.RevertRequest{Options: c.options(change, nil), Revision: revision}))
+}
+
+// Keep makes the timed change of a revision last. With [Change.RevertAfter], it
+// lasts for that long from now. [History.Pending] lists the timed changes.
+func (c *Client) Keep(ctx context.Context, revision uint64, change Change) (*Result, error) {
+	return toResult(c.rpc.Keep(ctx, &api.KeepRequest{Options: c.options(change, nil), Revision: revision}))
 }
 
 // Rules returns the rules of a revision; 0 is the current one. A namespace
 // that never had rules has an empty set with the number 0.
 func (c *Client) Rules(ctx context.Context, namespace string, revision uint64) (*Rules, error) {
-	r, err := c.rpc.GetRules(ctx, &api.GetRulesRequest{Namespace: namespace, Revision: revision})
+	r, err := c.rpc.GetRules(ctx, &api.GetRulesRequest{Namespace: c.in(namespace), Revision: revision})
 	if err != nil {
 		return nil, toError(err)
 	}
@@ -125,18 +159,18 @@ func (c *Client) Rules(ctx context.Context, namespace string, revision uint64) (
 
 // History lists the revisions that are kept.
 func (c *Client) History(ctx context.Context, namespace string) (*History, error) {
-	r, err := c.rpc.GetHistory(ctx, &api.GetHistoryRequest{Namespace: namespace})
+	r, err := c.rpc.GetHistory(ctx, &api.GetHistoryRequest{Namespace: c.in(namespace)})
 	if err != nil {
 		return nil, toError(err)
 	}
-	return &History{Namespace: r.Namespace, Revisions: each(r.Revisions, toRevision), Stale: r.Stale}, nil
+	return &History{Namespace: r.Namespace, Revisions: each(r.Revisions, toRevision), Pending: each(r.Pending, toPending), Stale: r.Stale}, nil
 }
 
 // Diff compares two revisions. A zero to is the current revision, and a zero
 // from the one before to. To compare a set with the current rules, push it
 // with [Change.DryRun].
 func (c *Client) Diff(ctx context.Context, namespace string, from, to uint64) (*Diff, error) {
-	r, err := c.rpc.DiffRevisions(ctx, &api.DiffRevisionsRequest{Namespace: namespace, From: from, To: to})
+	r, err := c.rpc.DiffRevisions(ctx, &api.DiffRevisionsRequest{Namespace: c.in(namespace), From: from, To: to})
 	if err != nil {
 		return nil, toError(err)
 	}
@@ -151,7 +185,7 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 	}
 	return &Status{
 		ID: r.Id, Address: r.Address, Role: r.Role, Leader: r.Leader, Ready: r.Ready, Stale: r.Stale,
-		Members: each(r.Members, toMember), Namespaces: each(r.Namespaces, toNamespace),
+		Members: each(r.Members, toMember), Namespaces: each(r.Namespaces, toNamespace), Caller: toCaller(r.Caller),
 	}, nil
 }
 
@@ -160,7 +194,7 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 // node alone. It needs no quorum, and refuses an empty set. A nil set ends the
 // override. It returns that node's address.
 func (c *Client) Override(ctx context.Context, namespace string, set *rules.Set, ttl time.Duration) (node string, err error) {
-	request := &api.SetOverrideRequest{Namespace: namespace}
+	request := &api.SetOverrideRequest{Namespace: c.forSet(namespace, set)}
 	if set != nil {
 		request.Ttl = durationpb.New(ttl)
 		if request.Rules, err = encode(set); err != nil {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"crypto/rand"
 	"time"
 
@@ -11,11 +12,11 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-func (c Change) options() *api.ChangeOptions {
+func (c *Client) options(change Change, set *rules.Set) *api.ChangeOptions {
 	return &api.ChangeOptions{
-		Namespace: c.Namespace, Author: c.Author, Reason: c.Reason,
-		IfRevision: c.IfRevision, DryRun: c.DryRun, AllowEmpty: c.AllowEmpty,
-		RevertAfter: durationpb.New(c.RevertAfter), RequestId: rand.Text(),
+		Namespace: c.forSet(change.Namespace, set), Author: change.Author, Reason: change.Reason,
+		IfRevision: change.IfRevision, DryRun: change.DryRun, AllowEmpty: change.AllowEmpty,
+		RevertAfter: durationpb.New(change.RevertAfter), RequestId: cmp.Or(change.RequestID, rand.Text()),
 	}
 }
 
@@ -43,12 +44,13 @@ func toResult(r *api.ChangeResult, err error) (*Result, error) {
 		Namespace: r.Namespace, Revision: r.Revision, Unchanged: r.Unchanged, DryRun: r.DryRun,
 		Differences: each(r.Differences, toDifference), Lagging: append([]string{}, r.Lagging...),
 		RevertAt: toTime(r.RevertAt), RevertCancelled: r.RevertCancelled,
+		Cancelled: append([]string{}, r.Cancelled...), Repeated: r.Repeated,
 	}, nil
 }
 
 func toDifference(d *api.RuleDifference) rules.Difference {
 	return rules.Difference{
-		Kind: d.Kind, Name: d.Name, Change: rules.ChangeKind(d.Change), Afresh: d.Afresh,
+		Kind: d.Kind, Name: d.Name, Change: rules.ChangeKind(d.Change), Afresh: d.Afresh, Loss: d.Loss,
 		Fields: each(d.Fields, func(f *api.FieldDifference) rules.FieldDifference {
 			return rules.FieldDifference{Field: f.Field, Old: f.Old, New: f.New}
 		}),
@@ -62,12 +64,23 @@ func toRevision(r *api.RevisionInfo) Revision {
 	}
 }
 
+func toPending(p *api.PendingRevert) PendingRevert {
+	return PendingRevert{
+		Revision: p.Revision, Author: p.Author, Reason: p.Reason, RevertAt: toTime(p.RevertAt),
+		Names: p.Names, NameCount: int(p.NameCount),
+	}
+}
+
+func toCaller(c *api.Caller) Caller {
+	return Caller{Name: c.GetName(), Role: c.GetRole(), Namespaces: append([]string{}, c.GetNamespaces()...)}
+}
+
 func toMember(m *api.ClusterMember) Member {
 	return Member{ID: m.Id, Address: m.Address, Voter: m.Voter, Leader: m.Leader, Healthy: m.Healthy}
 }
 
 func toNamespace(n *api.NamespaceStatus) Namespace {
-	out := Namespace{Name: n.Name, Revision: toRevision(n.Current), Clients: each(n.Clients, toClient)}
+	out := Namespace{Name: n.Name, Revision: toRevision(n.Current), Clients: each(n.Clients, toClient), Pending: each(n.Pending, toPending)}
 	if left := n.OverrideLeft.AsDuration(); left > 0 {
 		out.OverrideUntil = time.Now().Add(left).UTC()
 	}

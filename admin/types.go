@@ -7,7 +7,7 @@ import (
 )
 
 // Change says how a change of rules is made. The zero value changes the
-// default namespace at once and for good.
+// client's namespace at once and for good.
 type Change struct {
 	// Namespace may be empty if the set names one. If both do, they must agree.
 	Namespace string
@@ -21,9 +21,13 @@ type Change struct {
 	DryRun bool
 	// AllowEmpty accepts a change that leaves no rule.
 	AllowEmpty bool
-	// RevertAfter brings the earlier rules back after this time, whichever
-	// node leads by then, unless another change comes first. At most 30 days.
+	// RevertAfter undoes the change after this time, at most 30 days, whichever
+	// node leads by then. An entry that someone changes for good meanwhile stays
+	// as they left it.
 	RevertAfter time.Duration
+	// RequestID makes a change that is sent again with the same id, as after
+	// [ErrUnavailable], count once. Empty gives each call an id of its own.
+	RequestID string
 }
 
 // Result is the outcome of a change.
@@ -40,8 +44,24 @@ type Result struct {
 	Lagging []string `json:"lagging"`
 	// RevertAt is when the change will be reverted, if it will.
 	RevertAt time.Time `json:"revert_at,omitzero"`
-	// RevertCancelled says that an earlier change was due to be reverted, and now will not be.
-	RevertCancelled bool `json:"revert_cancelled"`
+	// RevertCancelled says that the change made entries last that were due to be
+	// reverted. Cancelled names the first 20.
+	RevertCancelled bool     `json:"revert_cancelled"`
+	Cancelled       []string `json:"cancelled"`
+	// Repeated says that an earlier request with this [Change.RequestID] made the change.
+	Repeated bool `json:"repeated"`
+}
+
+// PendingRevert is a timed change that is still to be undone.
+type PendingRevert struct {
+	// Revision made the change. [Client.Keep] and [Client.Revert] take it.
+	Revision uint64    `json:"revision"`
+	Author   string    `json:"author"`
+	Reason   string    `json:"reason"`
+	RevertAt time.Time `json:"revert_at"`
+	// Names are the first 20 of the NameCount entries that it will undo.
+	Names     []string `json:"names"`
+	NameCount int      `json:"name_count"`
 }
 
 // Revision describes one numbered version of a namespace's rules.
@@ -55,7 +75,7 @@ type Revision struct {
 	Action string `json:"action"`
 	// RuleCount counts rules, breakers, access and system rules.
 	RuleCount int `json:"rule_count"`
-	// RevertAt is set on the current revision while a revert is due.
+	// RevertAt is set while the revert of this revision is pending.
 	RevertAt time.Time `json:"revert_at,omitzero"`
 }
 
@@ -74,6 +94,8 @@ type Rules struct {
 type History struct {
 	Namespace string     `json:"namespace"`
 	Revisions []Revision `json:"revisions"`
+	// Pending lists the timed changes that are still to be undone, the next one first.
+	Pending []PendingRevert `json:"pending"`
 	// Stale says that no leader confirmed the answer, so it may be out of date.
 	Stale bool `json:"stale"`
 }
@@ -104,6 +126,17 @@ type Status struct {
 	Members []Member `json:"members"`
 	// Namespaces lists those that the caller may see, by name.
 	Namespaces []Namespace `json:"namespaces"`
+	Caller     Caller      `json:"caller"`
+}
+
+// Caller is who a node takes the caller for.
+type Caller struct {
+	// Name is that of the token or certificate, if it has one.
+	Name string `json:"name"`
+	// Role is "viewer", "admin" or "member".
+	Role string `json:"role"`
+	// Namespaces are those to which the role is limited, if it is.
+	Namespaces []string `json:"namespaces"`
 }
 
 // Member is a node of the cluster.
@@ -128,6 +161,8 @@ type Namespace struct {
 	Name string `json:"name"`
 	Revision
 	Clients []ClientStatus `json:"clients"`
+	// Pending lists the timed changes that are still to be undone, the next one first.
+	Pending []PendingRevert `json:"pending"`
 	// OverrideUntil is when the override of the node that answered ends, if it has one.
 	OverrideUntil time.Time `json:"override_until,omitzero"`
 }

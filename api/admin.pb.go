@@ -35,7 +35,8 @@ type ChangeOptions struct {
 	DryRun bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Accept a change that leaves no rule.
 	AllowEmpty bool `protobuf:"varint,6,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
-	// Go back to the earlier rules after this time, unless another change comes first.
+	// Undo this change after this time. An entry that someone changes for good
+	// meanwhile stays as they left it.
 	RevertAfter *durationpb.Duration `protobuf:"bytes,7,opt,name=revert_after,json=revertAfter,proto3" json:"revert_after,omitempty"`
 	// A change is made once however often it is sent with one request_id, for
 	// as long as its revision is in the history.
@@ -341,6 +342,198 @@ func (x *RollbackRequest) GetRevision() uint64 {
 	return 0
 }
 
+type RevertRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Options       *ChangeOptions         `protobuf:"bytes,1,opt,name=options,proto3" json:"options,omitempty"`
+	Revision      uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertRequest) Reset() {
+	*x = RevertRequest{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertRequest) ProtoMessage() {}
+
+func (x *RevertRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
+func (*RevertRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RevertRequest) GetOptions() *ChangeOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *RevertRequest) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+type KeepRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Options *ChangeOptions         `protobuf:"bytes,1,opt,name=options,proto3" json:"options,omitempty"`
+	// The revision that made the timed change.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeepRequest) Reset() {
+	*x = KeepRequest{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeepRequest) ProtoMessage() {}
+
+func (x *KeepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeepRequest.ProtoReflect.Descriptor instead.
+func (*KeepRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *KeepRequest) GetOptions() *ChangeOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *KeepRequest) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// PendingRevert is a timed change that is still to be undone.
+type PendingRevert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision that made the change, with its author and reason.
+	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Author   string                 `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	Reason   string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	RevertAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=revert_at,json=revertAt,proto3" json:"revert_at,omitempty"`
+	// The first 20 of the name_count entries that it will undo.
+	Names         []string `protobuf:"bytes,5,rep,name=names,proto3" json:"names,omitempty"`
+	NameCount     uint32   `protobuf:"varint,6,opt,name=name_count,json=nameCount,proto3" json:"name_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingRevert) Reset() {
+	*x = PendingRevert{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingRevert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingRevert) ProtoMessage() {}
+
+func (x *PendingRevert) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingRevert.ProtoReflect.Descriptor instead.
+func (*PendingRevert) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PendingRevert) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *PendingRevert) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *PendingRevert) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *PendingRevert) GetRevertAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RevertAt
+	}
+	return nil
+}
+
+func (x *PendingRevert) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *PendingRevert) GetNameCount() uint32 {
+	if x != nil {
+		return x.NameCount
+	}
+	return 0
+}
+
 type ChangeResult struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -354,15 +547,19 @@ type ChangeResult struct {
 	Lagging []string `protobuf:"bytes,6,rep,name=lagging,proto3" json:"lagging,omitempty"`
 	// When this change will be reverted.
 	RevertAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revert_at,json=revertAt,proto3" json:"revert_at,omitempty"`
-	// An earlier change was due to be reverted, and now will not be.
+	// This change made entries last that were due to be reverted.
 	RevertCancelled bool `protobuf:"varint,8,opt,name=revert_cancelled,json=revertCancelled,proto3" json:"revert_cancelled,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The first 20 of those entries.
+	Cancelled []string `protobuf:"bytes,9,rep,name=cancelled,proto3" json:"cancelled,omitempty"`
+	// An earlier request with this request_id made the change.
+	Repeated      bool `protobuf:"varint,10,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeResult) Reset() {
 	*x = ChangeResult{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[5]
+	mi := &file_sluice_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -374,7 +571,7 @@ func (x *ChangeResult) String() string {
 func (*ChangeResult) ProtoMessage() {}
 
 func (x *ChangeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[5]
+	mi := &file_sluice_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -387,7 +584,7 @@ func (x *ChangeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResult.ProtoReflect.Descriptor instead.
 func (*ChangeResult) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ChangeResult) GetNamespace() string {
@@ -446,6 +643,20 @@ func (x *ChangeResult) GetRevertCancelled() bool {
 	return false
 }
 
+func (x *ChangeResult) GetCancelled() []string {
+	if x != nil {
+		return x.Cancelled
+	}
+	return nil
+}
+
+func (x *ChangeResult) GetRepeated() bool {
+	if x != nil {
+		return x.Repeated
+	}
+	return false
+}
+
 type RuleDifference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "rule", "breaker", "system" or "access".
@@ -455,14 +666,16 @@ type RuleDifference struct {
 	Change string             `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
 	Fields []*FieldDifference `protobuf:"bytes,4,rep,name=fields,proto3" json:"fields,omitempty"`
 	// The rule forgets what was spent.
-	Afresh        bool `protobuf:"varint,5,opt,name=afresh,proto3" json:"afresh,omitempty"`
+	Afresh bool `protobuf:"varint,5,opt,name=afresh,proto3" json:"afresh,omitempty"`
+	// For people: what part of its spending the rule forgets, if it does not start afresh.
+	Loss          string `protobuf:"bytes,6,opt,name=loss,proto3" json:"loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RuleDifference) Reset() {
 	*x = RuleDifference{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[6]
+	mi := &file_sluice_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +687,7 @@ func (x *RuleDifference) String() string {
 func (*RuleDifference) ProtoMessage() {}
 
 func (x *RuleDifference) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[6]
+	mi := &file_sluice_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +700,7 @@ func (x *RuleDifference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleDifference.ProtoReflect.Descriptor instead.
 func (*RuleDifference) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RuleDifference) GetKind() string {
@@ -525,6 +738,13 @@ func (x *RuleDifference) GetAfresh() bool {
 	return false
 }
 
+func (x *RuleDifference) GetLoss() string {
+	if x != nil {
+		return x.Loss
+	}
+	return ""
+}
+
 type FieldDifference struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Field         string                 `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`
@@ -536,7 +756,7 @@ type FieldDifference struct {
 
 func (x *FieldDifference) Reset() {
 	*x = FieldDifference{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[7]
+	mi := &file_sluice_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +768,7 @@ func (x *FieldDifference) String() string {
 func (*FieldDifference) ProtoMessage() {}
 
 func (x *FieldDifference) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[7]
+	mi := &file_sluice_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +781,7 @@ func (x *FieldDifference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldDifference.ProtoReflect.Descriptor instead.
 func (*FieldDifference) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FieldDifference) GetField() string {
@@ -595,7 +815,7 @@ type RevisionInfo struct {
 	Action string `protobuf:"bytes,5,opt,name=action,proto3" json:"action,omitempty"`
 	// How many rules, breakers, access and system rules it holds.
 	RuleCount uint32 `protobuf:"varint,6,opt,name=rule_count,json=ruleCount,proto3" json:"rule_count,omitempty"`
-	// Set on the current revision while a revert is due.
+	// Set while the revert of this revision is pending.
 	RevertAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revert_at,json=revertAt,proto3" json:"revert_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -603,7 +823,7 @@ type RevisionInfo struct {
 
 func (x *RevisionInfo) Reset() {
 	*x = RevisionInfo{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[8]
+	mi := &file_sluice_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +835,7 @@ func (x *RevisionInfo) String() string {
 func (*RevisionInfo) ProtoMessage() {}
 
 func (x *RevisionInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[8]
+	mi := &file_sluice_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +848,7 @@ func (x *RevisionInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionInfo.ProtoReflect.Descriptor instead.
 func (*RevisionInfo) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RevisionInfo) GetRevision() uint64 {
@@ -691,7 +911,7 @@ type GetRulesRequest struct {
 
 func (x *GetRulesRequest) Reset() {
 	*x = GetRulesRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[9]
+	mi := &file_sluice_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +923,7 @@ func (x *GetRulesRequest) String() string {
 func (*GetRulesRequest) ProtoMessage() {}
 
 func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[9]
+	mi := &file_sluice_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +936,7 @@ func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRulesRequest.ProtoReflect.Descriptor instead.
 func (*GetRulesRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetRulesRequest) GetNamespace() string {
@@ -748,7 +968,7 @@ type GetRulesResponse struct {
 
 func (x *GetRulesResponse) Reset() {
 	*x = GetRulesResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[10]
+	mi := &file_sluice_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +980,7 @@ func (x *GetRulesResponse) String() string {
 func (*GetRulesResponse) ProtoMessage() {}
 
 func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[10]
+	mi := &file_sluice_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +993,7 @@ func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRulesResponse.ProtoReflect.Descriptor instead.
 func (*GetRulesResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetRulesResponse) GetNamespace() string {
@@ -813,7 +1033,7 @@ type GetHistoryRequest struct {
 
 func (x *GetHistoryRequest) Reset() {
 	*x = GetHistoryRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[11]
+	mi := &file_sluice_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +1045,7 @@ func (x *GetHistoryRequest) String() string {
 func (*GetHistoryRequest) ProtoMessage() {}
 
 func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[11]
+	mi := &file_sluice_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1058,7 @@ func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
 func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetHistoryRequest) GetNamespace() string {
@@ -849,17 +1069,19 @@ func (x *GetHistoryRequest) GetNamespace() string {
 }
 
 type GetHistoryResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Revisions     []*RevisionInfo        `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty"`
-	Stale         bool                   `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Revisions []*RevisionInfo        `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Stale     bool                   `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	// The next one first.
+	Pending       []*PendingRevert `protobuf:"bytes,4,rep,name=pending,proto3" json:"pending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetHistoryResponse) Reset() {
 	*x = GetHistoryResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[12]
+	mi := &file_sluice_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +1093,7 @@ func (x *GetHistoryResponse) String() string {
 func (*GetHistoryResponse) ProtoMessage() {}
 
 func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[12]
+	mi := &file_sluice_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1106,7 @@ func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
 func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetHistoryResponse) GetNamespace() string {
@@ -908,6 +1130,13 @@ func (x *GetHistoryResponse) GetStale() bool {
 	return false
 }
 
+func (x *GetHistoryResponse) GetPending() []*PendingRevert {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
 type DiffRevisionsRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -921,7 +1150,7 @@ type DiffRevisionsRequest struct {
 
 func (x *DiffRevisionsRequest) Reset() {
 	*x = DiffRevisionsRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	mi := &file_sluice_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1162,7 @@ func (x *DiffRevisionsRequest) String() string {
 func (*DiffRevisionsRequest) ProtoMessage() {}
 
 func (x *DiffRevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[13]
+	mi := &file_sluice_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1175,7 @@ func (x *DiffRevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRevisionsRequest.ProtoReflect.Descriptor instead.
 func (*DiffRevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DiffRevisionsRequest) GetNamespace() string {
@@ -983,7 +1212,7 @@ type DiffRevisionsResponse struct {
 
 func (x *DiffRevisionsResponse) Reset() {
 	*x = DiffRevisionsResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[14]
+	mi := &file_sluice_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1224,7 @@ func (x *DiffRevisionsResponse) String() string {
 func (*DiffRevisionsResponse) ProtoMessage() {}
 
 func (x *DiffRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[14]
+	mi := &file_sluice_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1237,7 @@ func (x *DiffRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*DiffRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DiffRevisionsResponse) GetNamespace() string {
@@ -1056,7 +1285,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[15]
+	mi := &file_sluice_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1297,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[15]
+	mi := &file_sluice_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1310,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetStatusRequest) GetLocal() bool {
@@ -1106,13 +1335,14 @@ type NodeStatus struct {
 	Members []*ClusterMember `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`
 	// Those that the caller may see.
 	Namespaces    []*NamespaceStatus `protobuf:"bytes,8,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	Caller        *Caller            `protobuf:"bytes,9,opt,name=caller,proto3" json:"caller,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[16]
+	mi := &file_sluice_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1354,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[16]
+	mi := &file_sluice_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1367,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NodeStatus) GetId() string {
@@ -1196,6 +1426,77 @@ func (x *NodeStatus) GetNamespaces() []*NamespaceStatus {
 	return nil
 }
 
+func (x *NodeStatus) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+// Caller is who the node takes the caller for.
+type Caller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of its token or certificate, if that has one.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "viewer", "admin" or "member".
+	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	// The role holds only in these. If there are none, it holds everywhere.
+	Namespaces    []string `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Caller) Reset() {
+	*x = Caller{}
+	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Caller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Caller) ProtoMessage() {}
+
+func (x *Caller) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Caller.ProtoReflect.Descriptor instead.
+func (*Caller) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Caller) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Caller) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Caller) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
 type ClusterMember struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1210,7 +1511,7 @@ type ClusterMember struct {
 
 func (x *ClusterMember) Reset() {
 	*x = ClusterMember{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[17]
+	mi := &file_sluice_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1523,7 @@ func (x *ClusterMember) String() string {
 func (*ClusterMember) ProtoMessage() {}
 
 func (x *ClusterMember) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[17]
+	mi := &file_sluice_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1536,7 @@ func (x *ClusterMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterMember.ProtoReflect.Descriptor instead.
 func (*ClusterMember) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ClusterMember) GetId() string {
@@ -1279,14 +1580,16 @@ type NamespaceStatus struct {
 	Current *RevisionInfo          `protobuf:"bytes,2,opt,name=current,proto3" json:"current,omitempty"`
 	Clients []*ClientStatus        `protobuf:"bytes,3,rep,name=clients,proto3" json:"clients,omitempty"`
 	// How much longer the called node's override lasts.
-	OverrideLeft  *durationpb.Duration `protobuf:"bytes,4,opt,name=override_left,json=overrideLeft,proto3" json:"override_left,omitempty"`
+	OverrideLeft *durationpb.Duration `protobuf:"bytes,4,opt,name=override_left,json=overrideLeft,proto3" json:"override_left,omitempty"`
+	// The next one first.
+	Pending       []*PendingRevert `protobuf:"bytes,5,rep,name=pending,proto3" json:"pending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NamespaceStatus) Reset() {
 	*x = NamespaceStatus{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[18]
+	mi := &file_sluice_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1601,7 @@ func (x *NamespaceStatus) String() string {
 func (*NamespaceStatus) ProtoMessage() {}
 
 func (x *NamespaceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[18]
+	mi := &file_sluice_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1614,7 @@ func (x *NamespaceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamespaceStatus.ProtoReflect.Descriptor instead.
 func (*NamespaceStatus) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NamespaceStatus) GetName() string {
@@ -1342,6 +1645,13 @@ func (x *NamespaceStatus) GetOverrideLeft() *durationpb.Duration {
 	return nil
 }
 
+func (x *NamespaceStatus) GetPending() []*PendingRevert {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
 type ClientStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1359,7 +1669,7 @@ type ClientStatus struct {
 
 func (x *ClientStatus) Reset() {
 	*x = ClientStatus{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[19]
+	mi := &file_sluice_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1681,7 @@ func (x *ClientStatus) String() string {
 func (*ClientStatus) ProtoMessage() {}
 
 func (x *ClientStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[19]
+	mi := &file_sluice_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1694,7 @@ func (x *ClientStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientStatus.ProtoReflect.Descriptor instead.
 func (*ClientStatus) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ClientStatus) GetId() string {
@@ -1449,7 +1759,7 @@ type SetOverrideRequest struct {
 
 func (x *SetOverrideRequest) Reset() {
 	*x = SetOverrideRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	mi := &file_sluice_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1771,7 @@ func (x *SetOverrideRequest) String() string {
 func (*SetOverrideRequest) ProtoMessage() {}
 
 func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[20]
+	mi := &file_sluice_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1784,7 @@ func (x *SetOverrideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideRequest.ProtoReflect.Descriptor instead.
 func (*SetOverrideRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetOverrideRequest) GetNamespace() string {
@@ -1508,7 +1818,7 @@ type SetOverrideResponse struct {
 
 func (x *SetOverrideResponse) Reset() {
 	*x = SetOverrideResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[21]
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1830,7 @@ func (x *SetOverrideResponse) String() string {
 func (*SetOverrideResponse) ProtoMessage() {}
 
 func (x *SetOverrideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[21]
+	mi := &file_sluice_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1843,7 @@ func (x *SetOverrideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOverrideResponse.ProtoReflect.Descriptor instead.
 func (*SetOverrideResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetOverrideResponse) GetNode() string {
@@ -1551,7 +1861,7 @@ type ListMembersRequest struct {
 
 func (x *ListMembersRequest) Reset() {
 	*x = ListMembersRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[22]
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1873,7 @@ func (x *ListMembersRequest) String() string {
 func (*ListMembersRequest) ProtoMessage() {}
 
 func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[22]
+	mi := &file_sluice_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1886,7 @@ func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
 func (*ListMembersRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 type ListMembersResponse struct {
@@ -1589,7 +1899,7 @@ type ListMembersResponse struct {
 
 func (x *ListMembersResponse) Reset() {
 	*x = ListMembersResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[23]
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1911,7 @@ func (x *ListMembersResponse) String() string {
 func (*ListMembersResponse) ProtoMessage() {}
 
 func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[23]
+	mi := &file_sluice_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1924,7 @@ func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
 func (*ListMembersResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListMembersResponse) GetMembers() []*ClusterMember {
@@ -1641,7 +1951,7 @@ type RemoveMemberRequest struct {
 
 func (x *RemoveMemberRequest) Reset() {
 	*x = RemoveMemberRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[24]
+	mi := &file_sluice_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1963,7 @@ func (x *RemoveMemberRequest) String() string {
 func (*RemoveMemberRequest) ProtoMessage() {}
 
 func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[24]
+	mi := &file_sluice_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1976,7 @@ func (x *RemoveMemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMemberRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RemoveMemberRequest) GetMember() string {
@@ -1684,7 +1994,7 @@ type RemoveMemberResponse struct {
 
 func (x *RemoveMemberResponse) Reset() {
 	*x = RemoveMemberResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	mi := &file_sluice_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +2006,7 @@ func (x *RemoveMemberResponse) String() string {
 func (*RemoveMemberResponse) ProtoMessage() {}
 
 func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[25]
+	mi := &file_sluice_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +2019,7 @@ func (x *RemoveMemberResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMemberResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMemberResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 type TransferLeadershipRequest struct {
@@ -1722,7 +2032,7 @@ type TransferLeadershipRequest struct {
 
 func (x *TransferLeadershipRequest) Reset() {
 	*x = TransferLeadershipRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	mi := &file_sluice_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1734,7 +2044,7 @@ func (x *TransferLeadershipRequest) String() string {
 func (*TransferLeadershipRequest) ProtoMessage() {}
 
 func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[26]
+	mi := &file_sluice_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1747,7 +2057,7 @@ func (x *TransferLeadershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferLeadershipRequest.ProtoReflect.Descriptor instead.
 func (*TransferLeadershipRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TransferLeadershipRequest) GetMember() string {
@@ -1767,7 +2077,7 @@ type TransferLeadershipResponse struct {
 
 func (x *TransferLeadershipResponse) Reset() {
 	*x = TransferLeadershipResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	mi := &file_sluice_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +2089,7 @@ func (x *TransferLeadershipResponse) String() string {
 func (*TransferLeadershipResponse) ProtoMessage() {}
 
 func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[27]
+	mi := &file_sluice_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +2102,7 @@ func (x *TransferLeadershipResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferLeadershipResponse.ProtoReflect.Descriptor instead.
 func (*TransferLeadershipResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TransferLeadershipResponse) GetLeader() string {
@@ -1810,7 +2120,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[28]
+	mi := &file_sluice_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2132,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[28]
+	mi := &file_sluice_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2145,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 type BackupChunk struct {
@@ -1847,7 +2157,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[29]
+	mi := &file_sluice_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +2169,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[29]
+	mi := &file_sluice_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +2182,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *BackupChunk) GetData() []byte {
@@ -1890,7 +2200,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_sluice_v1_admin_proto_msgTypes[30]
+	mi := &file_sluice_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2212,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_admin_proto_msgTypes[30]
+	mi := &file_sluice_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2225,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_sluice_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 var File_sluice_v1_admin_proto protoreflect.FileDescriptor
@@ -1947,7 +2257,21 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"a\n" +
 	"\x0fRollbackRequest\x122\n" +
 	"\aoptions\x18\x01 \x01(\v2\x18.sluice.v1.ChangeOptionsR\aoptions\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\xba\x02\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"_\n" +
+	"\rRevertRequest\x122\n" +
+	"\aoptions\x18\x01 \x01(\v2\x18.sluice.v1.ChangeOptionsR\aoptions\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"]\n" +
+	"\vKeepRequest\x122\n" +
+	"\aoptions\x18\x01 \x01(\v2\x18.sluice.v1.ChangeOptionsR\aoptions\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"\xc9\x01\n" +
+	"\rPendingRevert\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x127\n" +
+	"\trevert_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\brevertAt\x12\x14\n" +
+	"\x05names\x18\x05 \x03(\tR\x05names\x12\x1d\n" +
+	"\n" +
+	"name_count\x18\x06 \x01(\rR\tnameCount\"\xf4\x02\n" +
 	"\fChangeResult\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1c\n" +
@@ -1956,13 +2280,17 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\vdifferences\x18\x05 \x03(\v2\x19.sluice.v1.RuleDifferenceR\vdifferences\x12\x18\n" +
 	"\alagging\x18\x06 \x03(\tR\alagging\x127\n" +
 	"\trevert_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\brevertAt\x12)\n" +
-	"\x10revert_cancelled\x18\b \x01(\bR\x0frevertCancelled\"\x9c\x01\n" +
+	"\x10revert_cancelled\x18\b \x01(\bR\x0frevertCancelled\x12\x1c\n" +
+	"\tcancelled\x18\t \x03(\tR\tcancelled\x12\x1a\n" +
+	"\brepeated\x18\n" +
+	" \x01(\bR\brepeated\"\xb0\x01\n" +
 	"\x0eRuleDifference\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06change\x18\x03 \x01(\tR\x06change\x122\n" +
 	"\x06fields\x18\x04 \x03(\v2\x1a.sluice.v1.FieldDifferenceR\x06fields\x12\x16\n" +
-	"\x06afresh\x18\x05 \x01(\bR\x06afresh\"K\n" +
+	"\x06afresh\x18\x05 \x01(\bR\x06afresh\x12\x12\n" +
+	"\x04loss\x18\x06 \x01(\tR\x04loss\"K\n" +
 	"\x0fFieldDifference\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
@@ -1985,11 +2313,12 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\x05rules\x18\x03 \x01(\fR\x05rules\x12\x14\n" +
 	"\x05stale\x18\x04 \x01(\bR\x05stale\"1\n" +
 	"\x11GetHistoryRequest\x12\x1c\n" +
-	"\tnamespace\x18\x01 \x01(\tR\tnamespace\"\x7f\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\"\xb3\x01\n" +
 	"\x12GetHistoryResponse\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x125\n" +
 	"\trevisions\x18\x02 \x03(\v2\x17.sluice.v1.RevisionInfoR\trevisions\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"X\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\x122\n" +
+	"\apending\x18\x04 \x03(\v2\x18.sluice.v1.PendingRevertR\apending\"X\n" +
 	"\x14DiffRevisionsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x04R\x04from\x12\x0e\n" +
@@ -2001,7 +2330,7 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\vdifferences\x18\x04 \x03(\v2\x19.sluice.v1.RuleDifferenceR\vdifferences\x12\x14\n" +
 	"\x05stale\x18\x05 \x01(\bR\x05stale\"(\n" +
 	"\x10GetStatusRequest\x12\x14\n" +
-	"\x05local\x18\x01 \x01(\bR\x05local\"\xfe\x01\n" +
+	"\x05local\x18\x01 \x01(\bR\x05local\"\xa9\x02\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
@@ -2013,18 +2342,26 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\amembers\x18\a \x03(\v2\x18.sluice.v1.ClusterMemberR\amembers\x12:\n" +
 	"\n" +
 	"namespaces\x18\b \x03(\v2\x1a.sluice.v1.NamespaceStatusR\n" +
+	"namespaces\x12)\n" +
+	"\x06caller\x18\t \x01(\v2\x11.sluice.v1.CallerR\x06caller\"P\n" +
+	"\x06Caller\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x03 \x03(\tR\n" +
 	"namespaces\"\x81\x01\n" +
 	"\rClusterMember\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x16\n" +
 	"\x06leader\x18\x04 \x01(\bR\x06leader\x12\x18\n" +
-	"\ahealthy\x18\x05 \x01(\bR\ahealthy\"\xcb\x01\n" +
+	"\ahealthy\x18\x05 \x01(\bR\ahealthy\"\xff\x01\n" +
 	"\x0fNamespaceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\acurrent\x18\x02 \x01(\v2\x17.sluice.v1.RevisionInfoR\acurrent\x121\n" +
 	"\aclients\x18\x03 \x03(\v2\x17.sluice.v1.ClientStatusR\aclients\x12>\n" +
-	"\roverride_left\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\foverrideLeft\"\xb0\x01\n" +
+	"\roverride_left\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\foverrideLeft\x122\n" +
+	"\apending\x18\x05 \x03(\v2\x18.sluice.v1.PendingRevertR\apending\"\xb0\x01\n" +
 	"\fClientStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2053,13 +2390,15 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\rBackupRequest\"!\n" +
 	"\vBackupChunk\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x11\n" +
-	"\x0fRestoreResponse2\x83\b\n" +
+	"\x0fRestoreResponse2\xf9\b\n" +
 	"\x05Admin\x12A\n" +
 	"\tPushRules\x12\x1b.sluice.v1.PushRulesRequest\x1a\x17.sluice.v1.ChangeResult\x12=\n" +
 	"\aSetRule\x12\x19.sluice.v1.SetRuleRequest\x1a\x17.sluice.v1.ChangeResult\x12C\n" +
 	"\n" +
 	"DeleteRule\x12\x1c.sluice.v1.DeleteRuleRequest\x1a\x17.sluice.v1.ChangeResult\x12?\n" +
-	"\bRollback\x12\x1a.sluice.v1.RollbackRequest\x1a\x17.sluice.v1.ChangeResult\x12C\n" +
+	"\bRollback\x12\x1a.sluice.v1.RollbackRequest\x1a\x17.sluice.v1.ChangeResult\x12;\n" +
+	"\x06Revert\x12\x18.sluice.v1.RevertRequest\x1a\x17.sluice.v1.ChangeResult\x127\n" +
+	"\x04Keep\x12\x16.sluice.v1.KeepRequest\x1a\x17.sluice.v1.ChangeResult\x12C\n" +
 	"\bGetRules\x12\x1a.sluice.v1.GetRulesRequest\x1a\x1b.sluice.v1.GetRulesResponse\x12I\n" +
 	"\n" +
 	"GetHistory\x12\x1c.sluice.v1.GetHistoryRequest\x1a\x1d.sluice.v1.GetHistoryResponse\x12R\n" +
@@ -2084,96 +2423,110 @@ func file_sluice_v1_admin_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_admin_proto_rawDescData
 }
 
-var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_sluice_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_sluice_v1_admin_proto_goTypes = []any{
 	(*ChangeOptions)(nil),              // 0: sluice.v1.ChangeOptions
 	(*PushRulesRequest)(nil),           // 1: sluice.v1.PushRulesRequest
 	(*SetRuleRequest)(nil),             // 2: sluice.v1.SetRuleRequest
 	(*DeleteRuleRequest)(nil),          // 3: sluice.v1.DeleteRuleRequest
 	(*RollbackRequest)(nil),            // 4: sluice.v1.RollbackRequest
-	(*ChangeResult)(nil),               // 5: sluice.v1.ChangeResult
-	(*RuleDifference)(nil),             // 6: sluice.v1.RuleDifference
-	(*FieldDifference)(nil),            // 7: sluice.v1.FieldDifference
-	(*RevisionInfo)(nil),               // 8: sluice.v1.RevisionInfo
-	(*GetRulesRequest)(nil),            // 9: sluice.v1.GetRulesRequest
-	(*GetRulesResponse)(nil),           // 10: sluice.v1.GetRulesResponse
-	(*GetHistoryRequest)(nil),          // 11: sluice.v1.GetHistoryRequest
-	(*GetHistoryResponse)(nil),         // 12: sluice.v1.GetHistoryResponse
-	(*DiffRevisionsRequest)(nil),       // 13: sluice.v1.DiffRevisionsRequest
-	(*DiffRevisionsResponse)(nil),      // 14: sluice.v1.DiffRevisionsResponse
-	(*GetStatusRequest)(nil),           // 15: sluice.v1.GetStatusRequest
-	(*NodeStatus)(nil),                 // 16: sluice.v1.NodeStatus
-	(*ClusterMember)(nil),              // 17: sluice.v1.ClusterMember
-	(*NamespaceStatus)(nil),            // 18: sluice.v1.NamespaceStatus
-	(*ClientStatus)(nil),               // 19: sluice.v1.ClientStatus
-	(*SetOverrideRequest)(nil),         // 20: sluice.v1.SetOverrideRequest
-	(*SetOverrideResponse)(nil),        // 21: sluice.v1.SetOverrideResponse
-	(*ListMembersRequest)(nil),         // 22: sluice.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),        // 23: sluice.v1.ListMembersResponse
-	(*RemoveMemberRequest)(nil),        // 24: sluice.v1.RemoveMemberRequest
-	(*RemoveMemberResponse)(nil),       // 25: sluice.v1.RemoveMemberResponse
-	(*TransferLeadershipRequest)(nil),  // 26: sluice.v1.TransferLeadershipRequest
-	(*TransferLeadershipResponse)(nil), // 27: sluice.v1.TransferLeadershipResponse
-	(*BackupRequest)(nil),              // 28: sluice.v1.BackupRequest
-	(*BackupChunk)(nil),                // 29: sluice.v1.BackupChunk
-	(*RestoreResponse)(nil),            // 30: sluice.v1.RestoreResponse
-	(*durationpb.Duration)(nil),        // 31: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 32: google.protobuf.Timestamp
+	(*RevertRequest)(nil),              // 5: sluice.v1.RevertRequest
+	(*KeepRequest)(nil),                // 6: sluice.v1.KeepRequest
+	(*PendingRevert)(nil),              // 7: sluice.v1.PendingRevert
+	(*ChangeResult)(nil),               // 8: sluice.v1.ChangeResult
+	(*RuleDifference)(nil),             // 9: sluice.v1.RuleDifference
+	(*FieldDifference)(nil),            // 10: sluice.v1.FieldDifference
+	(*RevisionInfo)(nil),               // 11: sluice.v1.RevisionInfo
+	(*GetRulesRequest)(nil),            // 12: sluice.v1.GetRulesRequest
+	(*GetRulesResponse)(nil),           // 13: sluice.v1.GetRulesResponse
+	(*GetHistoryRequest)(nil),          // 14: sluice.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),         // 15: sluice.v1.GetHistoryResponse
+	(*DiffRevisionsRequest)(nil),       // 16: sluice.v1.DiffRevisionsRequest
+	(*DiffRevisionsResponse)(nil),      // 17: sluice.v1.DiffRevisionsResponse
+	(*GetStatusRequest)(nil),           // 18: sluice.v1.GetStatusRequest
+	(*NodeStatus)(nil),                 // 19: sluice.v1.NodeStatus
+	(*Caller)(nil),                     // 20: sluice.v1.Caller
+	(*ClusterMember)(nil),              // 21: sluice.v1.ClusterMember
+	(*NamespaceStatus)(nil),            // 22: sluice.v1.NamespaceStatus
+	(*ClientStatus)(nil),               // 23: sluice.v1.ClientStatus
+	(*SetOverrideRequest)(nil),         // 24: sluice.v1.SetOverrideRequest
+	(*SetOverrideResponse)(nil),        // 25: sluice.v1.SetOverrideResponse
+	(*ListMembersRequest)(nil),         // 26: sluice.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),        // 27: sluice.v1.ListMembersResponse
+	(*RemoveMemberRequest)(nil),        // 28: sluice.v1.RemoveMemberRequest
+	(*RemoveMemberResponse)(nil),       // 29: sluice.v1.RemoveMemberResponse
+	(*TransferLeadershipRequest)(nil),  // 30: sluice.v1.TransferLeadershipRequest
+	(*TransferLeadershipResponse)(nil), // 31: sluice.v1.TransferLeadershipResponse
+	(*BackupRequest)(nil),              // 32: sluice.v1.BackupRequest
+	(*BackupChunk)(nil),                // 33: sluice.v1.BackupChunk
+	(*RestoreResponse)(nil),            // 34: sluice.v1.RestoreResponse
+	(*durationpb.Duration)(nil),        // 35: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 36: google.protobuf.Timestamp
 }
 var file_sluice_v1_admin_proto_depIdxs = []int32{
-	31, // 0: sluice.v1.ChangeOptions.revert_after:type_name -> google.protobuf.Duration
+	35, // 0: sluice.v1.ChangeOptions.revert_after:type_name -> google.protobuf.Duration
 	0,  // 1: sluice.v1.PushRulesRequest.options:type_name -> sluice.v1.ChangeOptions
 	0,  // 2: sluice.v1.SetRuleRequest.options:type_name -> sluice.v1.ChangeOptions
 	0,  // 3: sluice.v1.DeleteRuleRequest.options:type_name -> sluice.v1.ChangeOptions
 	0,  // 4: sluice.v1.RollbackRequest.options:type_name -> sluice.v1.ChangeOptions
-	6,  // 5: sluice.v1.ChangeResult.differences:type_name -> sluice.v1.RuleDifference
-	32, // 6: sluice.v1.ChangeResult.revert_at:type_name -> google.protobuf.Timestamp
-	7,  // 7: sluice.v1.RuleDifference.fields:type_name -> sluice.v1.FieldDifference
-	32, // 8: sluice.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
-	32, // 9: sluice.v1.RevisionInfo.revert_at:type_name -> google.protobuf.Timestamp
-	8,  // 10: sluice.v1.GetRulesResponse.info:type_name -> sluice.v1.RevisionInfo
-	8,  // 11: sluice.v1.GetHistoryResponse.revisions:type_name -> sluice.v1.RevisionInfo
-	6,  // 12: sluice.v1.DiffRevisionsResponse.differences:type_name -> sluice.v1.RuleDifference
-	17, // 13: sluice.v1.NodeStatus.members:type_name -> sluice.v1.ClusterMember
-	18, // 14: sluice.v1.NodeStatus.namespaces:type_name -> sluice.v1.NamespaceStatus
-	8,  // 15: sluice.v1.NamespaceStatus.current:type_name -> sluice.v1.RevisionInfo
-	19, // 16: sluice.v1.NamespaceStatus.clients:type_name -> sluice.v1.ClientStatus
-	31, // 17: sluice.v1.NamespaceStatus.override_left:type_name -> google.protobuf.Duration
-	31, // 18: sluice.v1.SetOverrideRequest.ttl:type_name -> google.protobuf.Duration
-	17, // 19: sluice.v1.ListMembersResponse.members:type_name -> sluice.v1.ClusterMember
-	1,  // 20: sluice.v1.Admin.PushRules:input_type -> sluice.v1.PushRulesRequest
-	2,  // 21: sluice.v1.Admin.SetRule:input_type -> sluice.v1.SetRuleRequest
-	3,  // 22: sluice.v1.Admin.DeleteRule:input_type -> sluice.v1.DeleteRuleRequest
-	4,  // 23: sluice.v1.Admin.Rollback:input_type -> sluice.v1.RollbackRequest
-	9,  // 24: sluice.v1.Admin.GetRules:input_type -> sluice.v1.GetRulesRequest
-	11, // 25: sluice.v1.Admin.GetHistory:input_type -> sluice.v1.GetHistoryRequest
-	13, // 26: sluice.v1.Admin.DiffRevisions:input_type -> sluice.v1.DiffRevisionsRequest
-	15, // 27: sluice.v1.Admin.GetStatus:input_type -> sluice.v1.GetStatusRequest
-	20, // 28: sluice.v1.Admin.SetOverride:input_type -> sluice.v1.SetOverrideRequest
-	22, // 29: sluice.v1.Admin.ListMembers:input_type -> sluice.v1.ListMembersRequest
-	24, // 30: sluice.v1.Admin.RemoveMember:input_type -> sluice.v1.RemoveMemberRequest
-	26, // 31: sluice.v1.Admin.TransferLeadership:input_type -> sluice.v1.TransferLeadershipRequest
-	28, // 32: sluice.v1.Admin.Backup:input_type -> sluice.v1.BackupRequest
-	29, // 33: sluice.v1.Admin.Restore:input_type -> sluice.v1.BackupChunk
-	5,  // 34: sluice.v1.Admin.PushRules:output_type -> sluice.v1.ChangeResult
-	5,  // 35: sluice.v1.Admin.SetRule:output_type -> sluice.v1.ChangeResult
-	5,  // 36: sluice.v1.Admin.DeleteRule:output_type -> sluice.v1.ChangeResult
-	5,  // 37: sluice.v1.Admin.Rollback:output_type -> sluice.v1.ChangeResult
-	10, // 38: sluice.v1.Admin.GetRules:output_type -> sluice.v1.GetRulesResponse
-	12, // 39: sluice.v1.Admin.GetHistory:output_type -> sluice.v1.GetHistoryResponse
-	14, // 40: sluice.v1.Admin.DiffRevisions:output_type -> sluice.v1.DiffRevisionsResponse
-	16, // 41: sluice.v1.Admin.GetStatus:output_type -> sluice.v1.NodeStatus
-	21, // 42: sluice.v1.Admin.SetOverride:output_type -> sluice.v1.SetOverrideResponse
-	23, // 43: sluice.v1.Admin.ListMembers:output_type -> sluice.v1.ListMembersResponse
-	25, // 44: sluice.v1.Admin.RemoveMember:output_type -> sluice.v1.RemoveMemberResponse
-	27, // 45: sluice.v1.Admin.TransferLeadership:output_type -> sluice.v1.TransferLeadershipResponse
-	29, // 46: sluice.v1.Admin.Backup:output_type -> sluice.v1.BackupChunk
-	30, // 47: sluice.v1.Admin.Restore:output_type -> sluice.v1.RestoreResponse
-	34, // [34:48] is the sub-list for method output_type
-	20, // [20:34] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	0,  // 5: sluice.v1.RevertRequest.options:type_name -> sluice.v1.ChangeOptions
+	0,  // 6: sluice.v1.KeepRequest.options:type_name -> sluice.v1.ChangeOptions
+	36, // 7: sluice.v1.PendingRevert.revert_at:type_name -> google.protobuf.Timestamp
+	9,  // 8: sluice.v1.ChangeResult.differences:type_name -> sluice.v1.RuleDifference
+	36, // 9: sluice.v1.ChangeResult.revert_at:type_name -> google.protobuf.Timestamp
+	10, // 10: sluice.v1.RuleDifference.fields:type_name -> sluice.v1.FieldDifference
+	36, // 11: sluice.v1.RevisionInfo.time:type_name -> google.protobuf.Timestamp
+	36, // 12: sluice.v1.RevisionInfo.revert_at:type_name -> google.protobuf.Timestamp
+	11, // 13: sluice.v1.GetRulesResponse.info:type_name -> sluice.v1.RevisionInfo
+	11, // 14: sluice.v1.GetHistoryResponse.revisions:type_name -> sluice.v1.RevisionInfo
+	7,  // 15: sluice.v1.GetHistoryResponse.pending:type_name -> sluice.v1.PendingRevert
+	9,  // 16: sluice.v1.DiffRevisionsResponse.differences:type_name -> sluice.v1.RuleDifference
+	21, // 17: sluice.v1.NodeStatus.members:type_name -> sluice.v1.ClusterMember
+	22, // 18: sluice.v1.NodeStatus.namespaces:type_name -> sluice.v1.NamespaceStatus
+	20, // 19: sluice.v1.NodeStatus.caller:type_name -> sluice.v1.Caller
+	11, // 20: sluice.v1.NamespaceStatus.current:type_name -> sluice.v1.RevisionInfo
+	23, // 21: sluice.v1.NamespaceStatus.clients:type_name -> sluice.v1.ClientStatus
+	35, // 22: sluice.v1.NamespaceStatus.override_left:type_name -> google.protobuf.Duration
+	7,  // 23: sluice.v1.NamespaceStatus.pending:type_name -> sluice.v1.PendingRevert
+	35, // 24: sluice.v1.SetOverrideRequest.ttl:type_name -> google.protobuf.Duration
+	21, // 25: sluice.v1.ListMembersResponse.members:type_name -> sluice.v1.ClusterMember
+	1,  // 26: sluice.v1.Admin.PushRules:input_type -> sluice.v1.PushRulesRequest
+	2,  // 27: sluice.v1.Admin.SetRule:input_type -> sluice.v1.SetRuleRequest
+	3,  // 28: sluice.v1.Admin.DeleteRule:input_type -> sluice.v1.DeleteRuleRequest
+	4,  // 29: sluice.v1.Admin.Rollback:input_type -> sluice.v1.RollbackRequest
+	5,  // 30: sluice.v1.Admin.Revert:input_type -> sluice.v1.RevertRequest
+	6,  // 31: sluice.v1.Admin.Keep:input_type -> sluice.v1.KeepRequest
+	12, // 32: sluice.v1.Admin.GetRules:input_type -> sluice.v1.GetRulesRequest
+	14, // 33: sluice.v1.Admin.GetHistory:input_type -> sluice.v1.GetHistoryRequest
+	16, // 34: sluice.v1.Admin.DiffRevisions:input_type -> sluice.v1.DiffRevisionsRequest
+	18, // 35: sluice.v1.Admin.GetStatus:input_type -> sluice.v1.GetStatusRequest
+	24, // 36: sluice.v1.Admin.SetOverride:input_type -> sluice.v1.SetOverrideRequest
+	26, // 37: sluice.v1.Admin.ListMembers:input_type -> sluice.v1.ListMembersRequest
+	28, // 38: sluice.v1.Admin.RemoveMember:input_type -> sluice.v1.RemoveMemberRequest
+	30, // 39: sluice.v1.Admin.TransferLeadership:input_type -> sluice.v1.TransferLeadershipRequest
+	32, // 40: sluice.v1.Admin.Backup:input_type -> sluice.v1.BackupRequest
+	33, // 41: sluice.v1.Admin.Restore:input_type -> sluice.v1.BackupChunk
+	8,  // 42: sluice.v1.Admin.PushRules:output_type -> sluice.v1.ChangeResult
+	8,  // 43: sluice.v1.Admin.SetRule:output_type -> sluice.v1.ChangeResult
+	8,  // 44: sluice.v1.Admin.DeleteRule:output_type -> sluice.v1.ChangeResult
+	8,  // 45: sluice.v1.Admin.Rollback:output_type -> sluice.v1.ChangeResult
+	8,  // 46: sluice.v1.Admin.Revert:output_type -> sluice.v1.ChangeResult
+	8,  // 47: sluice.v1.Admin.Keep:output_type -> sluice.v1.ChangeResult
+	13, // 48: sluice.v1.Admin.GetRules:output_type -> sluice.v1.GetRulesResponse
+	15, // 49: sluice.v1.Admin.GetHistory:output_type -> sluice.v1.GetHistoryResponse
+	17, // 50: sluice.v1.Admin.DiffRevisions:output_type -> sluice.v1.DiffRevisionsResponse
+	19, // 51: sluice.v1.Admin.GetStatus:output_type -> sluice.v1.NodeStatus
+	25, // 52: sluice.v1.Admin.SetOverride:output_type -> sluice.v1.SetOverrideResponse
+	27, // 53: sluice.v1.Admin.ListMembers:output_type -> sluice.v1.ListMembersResponse
+	29, // 54: sluice.v1.Admin.RemoveMember:output_type -> sluice.v1.RemoveMemberResponse
+	31, // 55: sluice.v1.Admin.TransferLeadership:output_type -> sluice.v1.TransferLeadershipResponse
+	33, // 56: sluice.v1.Admin.Backup:output_type -> sluice.v1.BackupChunk
+	34, // 57: sluice.v1.Admin.Restore:output_type -> sluice.v1.RestoreResponse
+	42, // [42:58] is the sub-list for method output_type
+	26, // [26:42] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_admin_proto_init() }
@@ -2188,7 +2541,7 @@ func file_sluice_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_admin_proto_rawDesc), len(file_sluice_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,8 @@ const (
 	Admin_SetRule_FullMethodName            = "/sluice.v1.Admin/SetRule"
 	Admin_DeleteRule_FullMethodName         = "/sluice.v1.Admin/DeleteRule"
 	Admin_Rollback_FullMethodName           = "/sluice.v1.Admin/Rollback"
+	Admin_Revert_FullMethodName             = "/sluice.v1.Admin/Revert"
+	Admin_Keep_FullMethodName               = "/sluice.v1.Admin/Keep"
 	Admin_GetRules_FullMethodName           = "/sluice.v1.Admin/GetRules"
 	Admin_GetHistory_FullMethodName         = "/sluice.v1.Admin/GetHistory"
 	Admin_DiffRevisions_FullMethodName      = "/sluice.v1.Admin/DiffRevisions"
@@ -55,6 +57,11 @@ type AdminClient interface {
 	DeleteRule(ctx context.Context, in *DeleteRuleRequest, opts ...grpc.CallOption) (*ChangeResult, error)
 	// Rollback makes a new revision with the rules of an earlier one.
 	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*ChangeResult, error)
+	// Revert undoes the entries that one revision changed, except those that
+	// were changed again since. For a timed change, it does now what is due.
+	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*ChangeResult, error)
+	// Keep cancels the revert of a timed change or, with revert_after, moves it.
+	Keep(ctx context.Context, in *KeepRequest, opts ...grpc.CallOption) (*ChangeResult, error)
 	// GetRules returns the rules of one revision.
 	GetRules(ctx context.Context, in *GetRulesRequest, opts ...grpc.CallOption) (*GetRulesResponse, error)
 	// GetHistory lists the revisions that are kept, newest first.
@@ -121,6 +128,26 @@ func (c *adminClient) Rollback(ctx context.Context, in *RollbackRequest, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ChangeResult)
 	err := c.cc.Invoke(ctx, Admin_Rollback_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*ChangeResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChangeResult)
+	err := c.cc.Invoke(ctx, Admin_Revert_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) Keep(ctx context.Context, in *KeepRequest, opts ...grpc.CallOption) (*ChangeResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChangeResult)
+	err := c.cc.Invoke(ctx, Admin_Keep_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -259,6 +286,11 @@ type AdminServer interface {
 	DeleteRule(context.Context, *DeleteRuleRequest) (*ChangeResult, error)
 	// Rollback makes a new revision with the rules of an earlier one.
 	Rollback(context.Context, *RollbackRequest) (*ChangeResult, error)
+	// Revert undoes the entries that one revision changed, except those that
+	// were changed again since. For a timed change, it does now what is due.
+	Revert(context.Context, *RevertRequest) (*ChangeResult, error)
+	// Keep cancels the revert of a timed change or, with revert_after, moves it.
+	Keep(context.Context, *KeepRequest) (*ChangeResult, error)
 	// GetRules returns the rules of one revision.
 	GetRules(context.Context, *GetRulesRequest) (*GetRulesResponse, error)
 	// GetHistory lists the revisions that are kept, newest first.
@@ -302,6 +334,12 @@ func (UnimplementedAdminServer) DeleteRule(context.Context, *DeleteRuleRequest) 
 }
 func (UnimplementedAdminServer) Rollback(context.Context, *RollbackRequest) (*ChangeResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method Rollback not implemented")
+}
+func (UnimplementedAdminServer) Revert(context.Context, *RevertRequest) (*ChangeResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
+}
+func (UnimplementedAdminServer) Keep(context.Context, *KeepRequest) (*ChangeResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method Keep not implemented")
 }
 func (UnimplementedAdminServer) GetRules(context.Context, *GetRulesRequest) (*GetRulesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetRules not implemented")
@@ -422,6 +460,42 @@ func _Admin_Rollback_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServer).Rollback(ctx, req.(*RollbackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Revert_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Revert(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Revert_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Revert(ctx, req.(*RevertRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_Keep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(KeepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Keep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Keep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Keep(ctx, req.(*KeepRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -610,6 +684,14 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Rollback",
 			Handler:    _Admin_Rollback_Handler,
+		},
+		{
+			MethodName: "Revert",
+			Handler:    _Admin_Revert_Handler,
+		},
+		{
+			MethodName: "Keep",
+			Handler:    _Admin_Keep_Handler,
 		},
 		{
 			MethodName: "GetRules",

@@ -117,6 +117,7 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/allowEmpty"
         - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
       requestBody: {$ref: "#/components/requestBodies/RuleFile"}
       responses:
         "200": {$ref: "#/components/responses/Result"}
@@ -137,6 +138,7 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/allowEmpty"
         - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
       requestBody:
         required: true
         content:
@@ -159,6 +161,7 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/allowEmpty"
         - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
       requestBody:
         required: true
         content:
@@ -184,6 +187,7 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/allowEmpty"
         - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
       responses:
         "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Error"}
@@ -202,6 +206,47 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/allowEmpty"
         - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/revert:
+    post:
+      tags: [rules]
+      operationId: revert
+      summary: Undo one revision
+      description: Entries that were changed again since stay as they are. For a timed change, it does now what is due later.
+      parameters:
+        - {name: revision, in: query, required: true, schema: {$ref: "#/components/schemas/Number"}}
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/ifRevision"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/allowEmpty"
+        - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keep:
+    post:
+      tags: [rules]
+      operationId: keep
+      summary: Make a timed change last
+      description: With `revert_after`, it lasts for that long from now.
+      parameters:
+        - {name: revision, in: query, required: true, schema: {$ref: "#/components/schemas/Number"}}
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/ifRevision"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/allowEmpty"
+        - $ref: "#/components/parameters/revertAfter"
+        - $ref: "#/components/parameters/requestId"
       responses:
         "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Error"}
@@ -210,7 +255,7 @@ paths:
     get:
       tags: [rules]
       operationId: history
-      summary: List the revisions that are kept
+      summary: List the revisions that are kept, and the pending reverts
       parameters:
         - $ref: "#/components/parameters/namespace"
       responses:
@@ -472,8 +517,13 @@ components:
     revertAfter:
       name: revert_after
       in: query
-      description: Bring the earlier rules back after this time, unless another change comes first.
+      description: Undo the change after this time, except for entries that someone changes for good meanwhile.
       schema: {type: string, example: 30m}
+    requestId:
+      name: request_id
+      in: query
+      description: A change that is sent again with the same id is made once.
+      schema: {type: string, maxLength: 128}
 
   requestBodies:
     RuleFile:
@@ -597,6 +647,7 @@ components:
         name: {type: string}
         change: {type: string, enum: [added, removed, changed]}
         afresh: {type: boolean, description: The rule forgets what was spent.}
+        loss: {type: string, description: "What part of its spending the rule forgets, if it does not start afresh."}
         fields:
           type: array
           items:
@@ -615,12 +666,27 @@ components:
         differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
         lagging: {type: array, items: {type: string}, description: Connected clients that had not confirmed the revision in time.}
         revert_at: {type: string, format: date-time}
-        revert_cancelled: {type: boolean, description: "An earlier change was due to be reverted, and now will not be."}
+        revert_cancelled: {type: boolean, description: The change made entries last that were due to be reverted.}
+        cancelled: {type: array, items: {type: string}, description: The first 20 of those entries.}
+        repeated: {type: boolean, description: An earlier request with this `request_id` made the change.}
+    Pending:
+      type: array
+      description: The timed changes that are still to be undone, the next one first.
+      items:
+        type: object
+        properties:
+          revision: {$ref: "#/components/schemas/Number"}
+          author: {type: string}
+          reason: {type: string}
+          revert_at: {type: string, format: date-time}
+          names: {type: array, items: {type: string}, description: The first 20 entries that it will undo.}
+          name_count: {type: integer}
     History:
       type: object
       properties:
         namespace: {type: string}
         revisions: {type: array, items: {$ref: "#/components/schemas/Revision"}}
+        pending: {$ref: "#/components/schemas/Pending"}
         stale: {$ref: "#/components/schemas/Stale"}
     Diff:
       type: object
@@ -660,6 +726,7 @@ components:
           properties:
             name: {type: string}
             override_until: {type: string, format: date-time}
+            pending: {$ref: "#/components/schemas/Pending"}
             clients: {type: array, items: {$ref: "#/components/schemas/Client"}}
     Status:
       type: object
@@ -672,6 +739,12 @@ components:
         stale: {$ref: "#/components/schemas/Stale"}
         members: {type: array, items: {$ref: "#/components/schemas/Member"}}
         namespaces: {type: array, items: {$ref: "#/components/schemas/Namespace"}}
+        caller:
+          type: object
+          properties:
+            name: {type: string, description: That of the token or certificate.}
+            role: {type: string, enum: [viewer, admin, member]}
+            namespaces: {type: array, items: {type: string}, description: "Those to which the role is limited, if it is."}
     Override:
       type: object
       properties:

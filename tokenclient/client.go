@@ -65,7 +65,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.Join(err, adminConn.Close())
 	}
 	return &Client{
-		namespace: ns, name: config.Name, link: l, admin: admin.New(adminConn),
+		namespace: ns, name: config.Name, link: l, admin: admin.New(adminConn).WithNamespace(ns),
 		close: sync.OnceValue(func() error { return errors.Join(l.Close(), adminConn.Close()) }),
 	}, nil
 }
@@ -84,7 +84,7 @@ func (c *Client) WaitReady(ctx context.Context) error { return c.link.WaitReady(
 // It waits up to 3 s for a server to listen, and 6 s for a leader. It refuses an
 // empty set, and needs the admin role. [Client.Admin] has the options.
 func (c *Client) PushRules(ctx context.Context, set *rules.Set) (revision uint64, err error) {
-	result, err := c.admin.Push(ctx, set, admin.Change{Namespace: namespace.Prefer(set, c.namespace), Author: c.name})
+	result, err := c.admin.Push(ctx, set, admin.Change{Author: c.name})
 	if err != nil {
 		return 0, err
 	}
@@ -98,7 +98,7 @@ func (c *Client) PushRules(ctx context.Context, set *rules.Set) (revision uint64
 	return result.Revision, nil
 }
 
-// Admin returns an admin client with this client's servers and credentials.
+// Admin returns an admin client with this client's servers, credentials and namespace.
 // It works until [Client.Close].
 func (c *Client) Admin() *admin.Client { return c.admin }
 

@@ -78,14 +78,15 @@ func (n *Node) ready() bool {
 // node's own, and returns their revision once connected clients have them. It
 // waits up to 6 s for a leader, and refuses an empty set. [Node.Admin] has the options.
 func (n *Node) PushRules(ctx context.Context, set *rules.Set) (revision uint64, err error) {
-	result, err := n.admin.Push(ctx, set, admin.Change{Namespace: namespace.Prefer(set, n.config.Namespace), Author: n.config.Name})
+	result, err := n.admin.Push(ctx, set, admin.Change{Author: n.config.Name})
 	if err != nil {
 		return 0, err
 	}
 	return result.Revision, nil
 }
 
-// Admin returns a client of this node that may do everything. It works until [Node.Close].
+// Admin returns a client of this node that may do everything, and for which an
+// empty namespace means the node's own. It works until [Node.Close].
 func (n *Node) Admin() *admin.Client { return n.admin }
 
 // Override makes this process alone enforce set, in place of the rules of the

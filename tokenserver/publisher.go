@@ -19,6 +19,7 @@ import (
 // that neither a large set nor a long replay holds the log up.
 type publisher struct {
 	machine *state.Machine
+	control *adminserver.Server
 	grant   *grant.Service
 	fleet   *fleet.Service
 	links   *links
@@ -40,8 +41,8 @@ type publishedSet struct {
 
 type flowRule struct{ namespace, name string }
 
-func newPublisher(machine *state.Machine, g *grant.Service, f *fleet.Service, l *links) *publisher {
-	p := &publisher{machine: machine, grant: g, fleet: f, links: l}
+func newPublisher(machine *state.Machine, c *adminserver.Server, g *grant.Service, f *fleet.Service, l *links) *publisher {
+	p := &publisher{machine: machine, control: c, grant: g, fleet: f, links: l}
 	p.current.Store(new(published))
 	return p
 }
@@ -79,7 +80,7 @@ func (p *publisher) publish() error {
 }
 
 func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
-	set, err := adminserver.Decode(r)
+	set, err := p.control.Current(r)
 	if err == nil {
 		set, err = set.Resolved()
 	}
@@ -94,6 +95,18 @@ func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
 		return publishedSet{}, err
 	}
 	return publishedSet{r, set}, nil
+}
+
+// showCached has the fleet show the cached rules that a restarted node enforces.
+// Raft gives back what followed its last snapshot only once there is a leader.
+func (p *publisher) showCached() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, l := range p.links.all() {
+		if cached := l.Status().Revision; cached > p.revision(name) {
+			p.fleet.SetRules(name, cached, l.Controller().Rules())
+		}
+	}
 }
 
 // inForce reports whether every link is connected and has the revision that the machine has.

@@ -66,6 +66,7 @@ func Start(config Config) (*Node, error) {
 	if config.DataDir == "" {
 		n.log.Warn("this node has no DataDir: it keeps its state in memory, and forgets it when it stops")
 	}
+	n.publisher.showCached()
 	n.servers.start()
 	n.workers.Go(n.follow)
 	n.workers.Go(n.lead)
@@ -87,12 +88,12 @@ func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
 		OnReport: n.fleet.Report,
 	})
 	n.links = newLinks(n.config, n.linkTemplate(guard))
-	n.publisher = newPublisher(n.machine, n.grant, n.fleet, n.links)
 	n.control = adminserver.New(adminserver.Config{
 		Cluster: n.cluster, Machine: n.machine, Node: controlled{n},
 		Scratch: newMachine, Dial: n.peers.dial, Logger: n.log,
 	})
-	n.admin = n.control.Client(auth.Trusted)
+	n.publisher = newPublisher(n.machine, n.control, n.grant, n.fleet, n.links)
+	n.admin = n.control.Client(auth.Trusted).WithNamespace(n.config.Namespace)
 	n.servers = newServers(n, guard)
 	n.close = sync.OnceValue(n.shutDown)
 }

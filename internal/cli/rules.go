@@ -24,6 +24,9 @@ type rulesCommand struct {
 	Diff     diffCommand     `cmd:"" help:"Compare files with the cluster's rules, or two revisions."`
 	History  historyCommand  `cmd:"" help:"List the revisions."`
 	Rollback rollbackCommand `cmd:"" help:"Go back to the rules of an earlier revision."`
+	Revert   revertCommand   `cmd:"" help:"Undo one revision, or a timed change before its time."`
+	Pending  pendingCommand  `cmd:"" help:"List the timed changes that are still to be reverted."`
+	Keep     keepCommand     `cmd:"" help:"Make a timed change last."`
 	Set      setCommand      `cmd:"" help:"Change some fields of one rule, or add a rule."`
 	Delete   deleteCommand   `cmd:"" help:"Remove one rule."`
 	Override overrideCommand `cmd:"" help:"Give one node rules of its own for a time, without a quorum."`

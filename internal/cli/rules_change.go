@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os/user"
 	"strings"
@@ -15,7 +16,7 @@ type changeFlags struct {
 	Author      string        `placeholder:"NAME" help:"Who, for the history. Default: your login name."`
 	IfRevision  *uint64       `placeholder:"N" help:"Refuse the change unless N is the current revision."`
 	DryRun      bool          `help:"Show what would change, and change nothing."`
-	RevertAfter time.Duration `placeholder:"DURATION" help:"Bring the earlier rules back after this time, unless another change comes first."`
+	RevertAfter time.Duration `placeholder:"DURATION" help:"Undo the change after this time, except for rules that someone changes for good meanwhile."`
 	AllowEmpty  bool          `help:"Accept a change that deletes every rule."`
 }
 
@@ -62,7 +63,7 @@ func (s *session) reportChange(r *admin.Result) error {
 			p.line("It will be reverted at %s.", due(r.RevertAt))
 		}
 		if r.RevertCancelled {
-			p.line("An earlier change was due to be reverted, and now will not be.")
+			p.line("No longer due to be reverted: %s.", cmp.Or(strings.Join(r.Cancelled, ", "), "an earlier change"))
 		}
 	})
 }

@@ -77,11 +77,7 @@ func (*historyCommand) Run(s *session) error {
 				rows = append(rows, []string{number(r.Number), instant(r.Time), fmt.Sprint(r.RuleCount), cmp.Or(r.Author, "-"), r.Action, r.Reason})
 			}
 			p.table([]string{"REVISION>", "TIME", "RULES>", "AUTHOR", "ACTION", "REASON"}, rows)
-			for _, r := range history.Revisions {
-				if !r.RevertAt.IsZero() {
-					p.line("Revision %d will be reverted at %s.", r.Number, due(r.RevertAt))
-				}
-			}
+			drawPending(p, history.Pending)
 		})
 	})
 }

@@ -63,9 +63,7 @@ func (c *statusCommand) drawNamespace(p *page, n admin.Namespace, stale bool) {
 	} else {
 		p.line("Namespace %s: revision %d, %s, changed %s by %s", n.Name, n.Number, count(n.RuleCount, "rule"), instant(n.Time), cmp.Or(n.Author, "an unknown author"))
 	}
-	if !n.RevertAt.IsZero() {
-		p.line("This revision will be reverted at %s.", due(n.RevertAt))
-	}
+	drawPending(p, n.Pending)
 	if !n.OverrideUntil.IsZero() {
 		p.line("An override replaces these rules on this node until %s.", due(n.OverrideUntil))
 	}

@@ -25,11 +25,3 @@ func Choose(asked string, set *rules.Set) (string, error) {
 	}
 	return checked.Namespace, nil
 }
-
-// Prefer returns the namespace that a set names, or else own.
-func Prefer(set *rules.Set, own string) string {
-	if set != nil && set.Namespace != "" {
-		return set.Namespace
-	}
-	return own
-}

@@ -1,7 +1,6 @@
 package adminserver
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -72,10 +71,10 @@ func (s *Server) change(
 	ctx context.Context, options *api.ChangeOptions, e edit,
 	there func(context.Context, api.AdminClient) (*api.ChangeResult, error),
 ) (*api.ChangeResult, error) {
-	if !s.pending.tryEnter() {
+	if !s.changing.tryEnter() {
 		return nil, status.Errorf(codes.ResourceExhausted, "a node takes at most %d changes at once", maxPendingChanges)
 	}
-	defer s.pending.leave()
+	defer s.changing.leave()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 
@@ -119,7 +118,7 @@ func (s *Server) commit(ctx context.Context, options *api.ChangeOptions, e edit)
 		if err := s.cfg.Cluster.Barrier(ctx); err != nil {
 			return nil, err
 		}
-		next, result, err := plan(s.catalog(), options, e, authorOf(ctx, options.Author), time.Now().UTC())
+		next, result, err := s.plan(ctx, options, e)
 		if err != nil || next == nil {
 			return result, err
 		}
@@ -129,6 +128,14 @@ func (s *Server) commit(ctx context.Context, options *api.ChangeOptions, e edit)
 			return result, err
 		}
 	}
+}
+
+func (s *Server) plan(ctx context.Context, options *api.ChangeOptions, e edit) (*state.Revision, *api.ChangeResult, error) {
+	p := planner{
+		catalog: s.catalog(), sets: &s.sets, now: time.Now().UTC(), format1: !s.cfg.Node.ReadsFormat(2),
+		options: options, author: authorOf(ctx, options.Author),
+	}
+	return p.plan(e)
 }
 
 func (s *Server) propose(ctx context.Context, next *state.Revision) error {
@@ -154,62 +161,4 @@ func authorOf(ctx context.Context, claimed string) string {
 		return cmp.Or(claimed, proven)
 	}
 	return claimed + " (" + proven + ")"
-}
-
-// plan decides what an edit does to a catalog: the revision to commit, if any,
-// and the answer to give once it is committed.
-func plan(catalog state.Catalog, options *api.ChangeOptions, e edit, author string, now time.Time) (*state.Revision, *api.ChangeResult, error) {
-	history := catalog[options.Namespace]
-	if made := history.MadeBy(options.RequestId); made != nil {
-		result, err := describe(history.Before(made.Number), made)
-		return nil, result, err
-	}
-	current := history.Current()
-	if options.IfRevision != nil && *options.IfRevision != current.Number {
-		return nil, nil, fmt.Errorf("%w: namespace %q is at revision %d, not %d",
-			state.ErrConflict, options.Namespace, current.Number, *options.IfRevision)
-	}
-	set, action, err := e(history)
-	if err != nil {
-		return nil, nil, err
-	}
-	if set.Empty() && !options.AllowEmpty {
-		return nil, nil, status.Errorf(codes.FailedPrecondition,
-			"this would leave namespace %q empty, with no rules: to delete every rule, say so with --allow-empty (allow_empty)", options.Namespace)
-	}
-	next, err := encode(options.Namespace, set)
-	if err != nil {
-		return nil, nil, badInput{err}
-	}
-	same := bytes.Equal(next.Rules, current.Rules) || (next.RuleCount == 0 && current.RuleCount == 0)
-	if same && current.RevertAt.IsZero() {
-		return nil, &api.ChangeResult{Namespace: options.Namespace, Revision: current.Number, Unchanged: true, DryRun: options.DryRun}, nil
-	}
-
-	next.Number, next.Time, next.RequestID = current.Number+1, now, options.RequestId
-	next.Author, next.Reason, next.Action = author, options.Reason, action
-	if after := options.RevertAfter.AsDuration(); after > 0 {
-		next.RevertAt, next.RevertTo = now.Add(after), current.Number
-		if !current.RevertAt.IsZero() {
-			next.RevertTo = current.RevertTo // a second timed change must not make the first one last
-		}
-	}
-	if _, err := catalog.With(next); err != nil {
-		return nil, nil, err
-	}
-	result, err := describe(current, next)
-	if err == nil && options.DryRun {
-		result.DryRun, result.Revision = true, current.Number
-		return nil, result, nil
-	}
-	return next, result, err
-}
-
-func describe(before, after *state.Revision) (*api.ChangeResult, error) {
-	differences, err := compare(before, after)
-	return &api.ChangeResult{
-		Namespace: after.Namespace, Revision: after.Number, Differences: differences,
-		RevertAt:        timestamp(after.RevertAt),
-		RevertCancelled: !before.RevertAt.IsZero() && after.RevertAt.IsZero(),
-	}, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,8 +17,27 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// An edit works out a namespace's next rules, and says in a few words what it did.
-type edit func(state.History) (next *rules.Set, action string, err error)
+// An edit turns a draft of the current rules into a draft of the next ones.
+type edit func(*draft) error
+
+type draft struct {
+	history state.History
+	now     time.Time
+	author  string
+	// set is shared, so an edit replaces it and never changes it.
+	set     *rules.Set
+	pending pending
+	// action says in a few words what the edit did.
+	action string
+	// states reports whether the edit gave an entry's value. Giving the values
+	// that are there already keeps a timed change, or moves its time.
+	states func(name string) bool
+	// endsRevert says that the edit kept or undid a timed change, and that
+	// pending is already what follows from that.
+	endsRevert bool
+}
+
+func everyName(string) bool { return true }
 
 // PushRules implements [api.AdminServer].
 func (s *Server) PushRules(ctx context.Context, request *api.PushRulesRequest) (*api.ChangeResult, error) {
@@ -29,7 +49,7 @@ func (s *Server) PushRules(ctx context.Context, request *api.PushRulesRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return s.change(ctx, options, func(state.History) (*rules.Set, string, error) { return set, "push", nil },
+	return s.change(ctx, options, push(set),
 		via(api.AdminClient.PushRules, &api.PushRulesRequest{Options: options, Rules: request.Rules}))
 }
 
@@ -87,50 +107,61 @@ func (s *Server) parse(ctx context.Context, file []byte) (*rules.Set, error) {
 	return set, nil
 }
 
+// parsedKey holds, in the context of a push by HTTP, the set that the route
+// has parsed already.
+type parsedKey struct{}
+
 // parseWhole is parse, except that a caller who allows an empty set may also
 // send a blank file.
 func (s *Server) parseWhole(ctx context.Context, file []byte, allowEmpty bool) (*rules.Set, error) {
+	if set, ok := ctx.Value(parsedKey{}).(*rules.Set); ok {
+		return set, nil
+	}
 	if allowEmpty && len(bytes.TrimSpace(file)) == 0 {
 		return new(rules.Set), nil
 	}
 	return s.parse(ctx, file)
 }
 
+func push(set *rules.Set) edit {
+	return func(d *draft) error {
+		d.set, d.action, d.states = set, "push", everyName
+		return nil
+	}
+}
+
 func setRule(one *rules.Set) edit {
-	return func(history state.History) (*rules.Set, string, error) {
+	return func(d *draft) error {
 		named, err := one.Resolved()
 		if err != nil {
-			return nil, "", badInput{err}
+			return badInput{err}
 		}
-		set, err := Decode(history.Current())
-		if err != nil {
-			return nil, "", err
+		name := named.Rules[0].Name
+		d.action, d.states = "set "+name, names{name: true}.has
+		if d.set, err = d.set.WithRule(one.Rules[0]); err != nil {
+			return badInput{err}
 		}
-		if set, err = set.WithRule(one.Rules[0]); err != nil {
-			return nil, "", badInput{err}
-		}
-		return set, "set " + named.Rules[0].Name, nil
+		return nil
 	}
 }
 
 func deleteRule(name string) edit {
-	return func(history state.History) (*rules.Set, string, error) {
-		set, err := Decode(history.Current())
-		if err == nil {
-			set, err = set.Without(name)
-		}
-		return set, "delete " + name, err
+	return func(d *draft) (err error) {
+		d.action = "delete " + name
+		d.set, err = d.set.Without(name)
+		return err
 	}
 }
 
 func rollback(number uint64) edit {
-	return func(history state.History) (*rules.Set, string, error) {
-		target, err := rollbackTarget(history, number)
+	return func(d *draft) error {
+		target, err := rollbackTarget(d.history, number)
 		if err != nil {
-			return nil, "", err
+			return err
 		}
-		set, err := Decode(target)
-		return set, fmt.Sprintf("rollback to %d", target.Number), err
+		d.action, d.states = fmt.Sprintf("rollback to %d", target.Number), everyName
+		d.set, err = decode(target)
+		return err
 	}
 }
 

@@ -71,6 +71,7 @@ func (r *request) change() (admin.Change, error) {
 		DryRun:      parameter(r, "dry_run", "true", strconv.ParseBool),
 		AllowEmpty:  parameter(r, "allow_empty", "true", strconv.ParseBool),
 		RevertAfter: r.duration("revert_after"),
+		RequestID:   r.text("request_id"),
 	}
 	if r.unread.Has("if_revision") {
 		change.IfRevision = new(r.number("if_revision"))

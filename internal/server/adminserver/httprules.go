@@ -2,6 +2,7 @@ package adminserver
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func (h routes) push(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.client.Push(r.Context(), set, change)
+	return h.client.Push(context.WithValue(r.Context(), parsedKey{}, set), set, change)
 }
 
 func (h routes) setRule(r *request) (any, error) {
@@ -154,13 +155,16 @@ func (h routes) deleteRule(r *request) (any, error) {
 	return h.client.DeleteRule(r.Context(), r.PathValue("name"), change)
 }
 
-func (h routes) rollback(r *request) (any, error) {
-	revision := r.number("revision")
-	change, err := r.change()
-	if err != nil {
-		return nil, err
+// ofRevision serves a change that takes the number of a revision.
+func ofRevision(call func(context.Context, uint64, admin.Change) (*admin.Result, error)) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		revision := r.number("revision")
+		change, err := r.change()
+		if err != nil {
+			return nil, err
+		}
+		return call(r.Context(), revision, change)
 	}
-	return h.client.Rollback(r.Context(), revision, change)
 }
 
 func (h routes) setOverride(r *request) (any, error) {

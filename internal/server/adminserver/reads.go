@@ -62,7 +62,9 @@ func (s *Server) GetHistory(ctx context.Context, request *api.GetHistoryRequest)
 		for _, r := range slices.Backward(history) {
 			reply.Revisions = append(reply.Revisions, revisionInfo(history, r))
 		}
-		return reply, nil
+		var err error
+		reply.Pending, err = pendingInfo(history)
+		return reply, err
 	}, via(api.AdminClient.GetHistory, request))
 }
 
@@ -82,12 +84,11 @@ func (s *Server) DiffRevisions(ctx context.Context, request *api.DiffRevisionsRe
 		if number == 0 && to.Number > 0 {
 			number = to.Number - 1
 		}
-		from := history.Find(number)
-		if from == nil {
-			_, err := findRevision(history, number)
+		from, err := keptRevision(history, number)
+		if err != nil {
 			return nil, err
 		}
-		differences, err := compare(from, to)
-		return &api.DiffRevisionsResponse{Namespace: name, From: from.Number, To: to.Number, Differences: differences, Stale: stale}, err
+		_, differences, err := compare(from, to)
+		return &api.DiffRevisionsResponse{Namespace: name, From: from.Number, To: to.Number, Differences: differenceInfo(differences), Stale: stale}, err
 	}, via(api.AdminClient.DiffRevisions, request))
 }

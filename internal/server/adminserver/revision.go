@@ -2,6 +2,7 @@ package adminserver
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -22,17 +23,17 @@ func encode(namespace string, set *rules.Set) (*state.Revision, error) {
 		return nil, err
 	}
 	r := &state.Revision{Namespace: namespace, RuleCount: countRules(resolved)}
-	for _, rule := range resolved.Rules {
-		if rule.FlowID != 0 {
-			r.FlowIDs = append(r.FlowIDs, state.FlowID{ID: rule.FlowID, Keyed: len(rule.Per) > 0})
+	for i := range resolved.Rules {
+		if id := flowIDOf(&resolved.Rules[i]); id.ID != 0 {
+			r.FlowIDs = append(r.FlowIDs, id)
 		}
 	}
 	r.Rules, err = named.MarshalJSON()
 	return r, err
 }
 
-// Decode returns a copy of a revision's rules, as they were written.
-func Decode(r *state.Revision) (*rules.Set, error) {
+// decode returns a copy of a revision's rules, as they were written.
+func decode(r *state.Revision) (*rules.Set, error) {
 	set := new(rules.Set)
 	if r.Number == 0 {
 		return set, nil
@@ -56,6 +57,11 @@ func findRevision(history state.History, number uint64) (*state.Revision, error)
 	if number == 0 {
 		return history.Current(), nil
 	}
+	return keptRevision(history, number)
+}
+
+// keptRevision takes 0 for the empty revision that comes before the first.
+func keptRevision(history state.History, number uint64) (*state.Revision, error) {
 	if r := history.Find(number); r != nil {
 		return r, nil
 	}
@@ -66,35 +72,61 @@ func findRevision(history state.History, number uint64) (*state.Revision, error)
 }
 
 func revisionInfo(history state.History, r *state.Revision) *api.RevisionInfo {
-	info := &api.RevisionInfo{
+	return &api.RevisionInfo{
 		Revision: r.Number, Time: timestamp(r.Time), Author: r.Author, Reason: r.Reason,
-		Action: r.Action, RuleCount: uint32(r.RuleCount),
+		Action: r.Action, RuleCount: uint32(r.RuleCount), RevertAt: timestamp(dueTimes(history.Current())[r.Number]),
 	}
-	if r == history.Current() {
-		info.RevertAt = timestamp(r.RevertAt)
-	}
-	return info
 }
 
-func compare(before, after *state.Revision) ([]*api.RuleDifference, error) {
-	was, err := Decode(before)
-	if err != nil {
-		return nil, err
+// dueTimes returns when each pending revert is due, by the revision that it undoes.
+func dueTimes(current *state.Revision) map[uint64]time.Time {
+	due := map[uint64]time.Time{}
+	if !current.RevertAt.IsZero() {
+		due[current.Number] = current.RevertAt
 	}
-	now, err := Decode(after)
-	if err != nil {
-		return nil, err
+	for _, r := range current.Reverts {
+		due[r.Revision] = r.At
 	}
-	changes, err := rules.Diff(was, now)
-	differences := make([]*api.RuleDifference, len(changes))
-	for i, c := range changes {
-		d := &api.RuleDifference{Kind: c.Kind, Name: c.Name, Change: string(c.Change), Afresh: c.Afresh}
+	return due
+}
+
+// pendingInfo lists a namespace's pending reverts, the next one first.
+func pendingInfo(history state.History) ([]*api.PendingRevert, error) {
+	reverts, err := pendingIn(history)
+	var list []*api.PendingRevert
+	for _, r := range slices.SortedStableFunc(slices.Values(reverts), func(a, b state.Revert) int { return a.At.Compare(b.At) }) {
+		list = append(list, &api.PendingRevert{
+			Revision: r.Revision, RevertAt: timestamp(r.At), Author: r.Author, Reason: r.Reason,
+			Names: shownNames(namesOf(r.Entries)), NameCount: uint32(len(r.Entries)),
+		})
+	}
+	return list, err
+}
+
+// compare returns the rules of before, and how those of after differ.
+func compare(before, after *state.Revision) (*rules.Set, rules.Differences, error) {
+	was, err := decode(before)
+	if err != nil {
+		return nil, nil, err
+	}
+	now, err := decode(after)
+	if err != nil {
+		return nil, nil, err
+	}
+	differences, err := rules.Diff(was, now)
+	return was, differences, err
+}
+
+func differenceInfo(differences rules.Differences) []*api.RuleDifference {
+	list := make([]*api.RuleDifference, len(differences))
+	for i, c := range differences {
+		d := &api.RuleDifference{Kind: c.Kind, Name: c.Name, Change: string(c.Change), Afresh: c.Afresh, Loss: c.Loss}
 		for _, f := range c.Fields {
 			d.Fields = append(d.Fields, &api.FieldDifference{Field: f.Field, Old: f.Old, New: f.New})
 		}
-		differences[i] = d
+		list[i] = d
 	}
-	return differences, err
+	return list
 }
 
 func timestamp(t time.Time) *timestamppb.Timestamp {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/api"
-	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -16,6 +15,6 @@ func (s *Server) Seed(ctx context.Context, set *rules.Set, change admin.Change) 
 		return nil
 	}
 	options := &api.ChangeOptions{Namespace: change.Namespace, Author: change.Author, Reason: change.Reason, IfRevision: new(uint64)}
-	_, err := s.commit(ctx, options, func(state.History) (*rules.Set, string, error) { return set, "push", nil })
+	_, err := s.commit(ctx, options, push(set))
 	return err
 }

@@ -33,6 +33,9 @@ const (
 	maxReasonBytes    = 2048
 	maxRequestIDBytes = 128
 	maxRevertAfter    = 30 * 24 * time.Hour
+	maxReverts        = 100      // pending in one namespace
+	maxRevertBytes    = 16 << 20 // of what the reverts of all namespaces save
+	maxShownNames     = 20
 	maxOverride       = 24 * time.Hour
 )
 
@@ -40,6 +43,8 @@ const (
 type Node interface {
 	// Ready reports whether the node has a leader and current rules.
 	Ready() bool
+	// ReadsFormat reports whether every member reads a format of the stored data.
+	ReadsFormat(format int) bool
 	// Clients lists a namespace's clients while this node leads.
 	Clients(namespace string) []*api.ClientStatus
 	// AwaitFleet waits, on the leader, until connected clients have a revision
@@ -70,9 +75,10 @@ type Config struct {
 // Server implements [api.AdminServer]. It starts no goroutine that outlives a call.
 type Server struct {
 	api.UnimplementedAdminServer
-	cfg Config
+	cfg  Config
+	sets currentSets
 
-	pending   gate // changes in progress on this node
+	changing  gate // changes in progress on this node
 	parsing   gate // a file takes many times its size while it is parsed
 	editing   gate // one change at a time is worked out and committed
 	backingUp gate
@@ -81,8 +87,8 @@ type Server struct {
 // New returns a Server.
 func New(cfg Config) *Server {
 	return &Server{
-		cfg:     cfg,
-		pending: make(gate, maxPendingChanges), parsing: make(gate, 2),
+		cfg:      cfg,
+		changing: make(gate, maxPendingChanges), parsing: make(gate, 2),
 		editing: make(gate, 1), backingUp: make(gate, 2),
 	}
 }

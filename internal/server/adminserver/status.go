@@ -51,17 +51,20 @@ func (s *Server) ownStatus(ctx context.Context) *api.NodeStatus {
 	for _, name := range catalog.Namespaces() {
 		if auth.Allowed(ctx, auth.RoleViewer, name) {
 			history := catalog[name]
+			reverts, _ := pendingInfo(history) // status must answer; GetHistory reports the error
 			own.Namespaces = append(own.Namespaces, &api.NamespaceStatus{
-				Name: name, Current: revisionInfo(history, history.Current()), Clients: s.cfg.Node.Clients(name),
+				Name: name, Current: revisionInfo(history, history.Current()), Clients: s.cfg.Node.Clients(name), Pending: reverts,
 			})
 		}
 	}
 	return own
 }
 
-// addOwnView adds this node's overrides and, with no leader, the revisions
-// that it enforces but has not stored.
+// addOwnView adds the caller, this node's overrides and, with no leader, the
+// revisions that it enforces but has not stored.
 func (s *Server) addOwnView(ctx context.Context, own *api.NodeStatus) {
+	role, namespaces := auth.Describe(ctx)
+	own.Caller = &api.Caller{Name: auth.Name(ctx), Role: role.String(), Namespaces: namespaces}
 	entry := func(name string) *api.NamespaceStatus {
 		i, found := slices.BinarySearchFunc(own.Namespaces, name, func(n *api.NamespaceStatus, name string) int {
 			return strings.Compare(n.Name, name)

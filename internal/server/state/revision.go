@@ -43,8 +43,16 @@ type Revision struct {
 	RuleCount int      `json:"rule_count"`
 	FlowIDs   []FlowID `json:"flow_ids,omitempty"`
 
-	// If this revision is still the current one at RevertAt, the leader brings
-	// back the rules of RevertTo, where 0 stands for no rules.
+	// Reverts are all that are pending after this revision, so only the current
+	// revision keeps them. A node that reads only format 1 would drop them.
+	Reverts []Revert `json:"reverts,omitempty"`
+	// Cancelled names some entries whose revert this revision cancelled, so that
+	// a repeated request gets the same answer.
+	Cancelled []string `json:"cancelled,omitempty"`
+
+	// Format 1 has these in place of Reverts. If this revision is still the
+	// current one at RevertAt, the leader brings back the rules of RevertTo,
+	// where 0 stands for no rules.
 	RevertAt time.Time `json:"revert_at,omitzero"`
 	RevertTo uint64    `json:"revert_to,omitempty"`
 }
@@ -111,9 +119,19 @@ func (h History) with(next *Revision, room int) History {
 			count, size = count-1, size-len(r.Rules)
 			continue
 		}
-		kept = append(kept, r)
+		kept = append(kept, r.superseded())
 	}
 	return append(kept, next)
+}
+
+// superseded returns r without what only the current revision needs.
+func (r *Revision) superseded() *Revision {
+	if r.Reverts == nil {
+		return r
+	}
+	past := *r
+	past.Reverts = nil
+	return &past
 }
 
 // flowIDs lists those in use, and those that a due revert will need again.
