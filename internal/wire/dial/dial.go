@@ -1,4 +1,4 @@
-// Package dial makes the gRPC connections that clients and nodes use.
+// Package dial makes the connections that clients and nodes use.
 package dial
 
 import (
@@ -31,7 +31,7 @@ func Conn(address string, credentials ...grpc.DialOption) (*grpc.ClientConn, err
 		return nil, err
 	}
 	options := []grpc.DialOption{
-		grpc.WithNoProxy(),
+		grpc.WithContextDialer(TCP), // which also keeps HTTPS_PROXY from rerouting the traffic
 		grpc.WithDisableServiceConfig(),
 		// gRPC's own backoff grows to two minutes, which a client would spend in fallback.
 		grpc.WithConnectParams(grpc.ConnectParams{
