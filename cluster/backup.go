@@ -21,9 +21,8 @@ import (
 // A backup is one line that gives its format, then the state in gzip, whose checksum
 // and length cover all of it.
 const (
-	backupLine   = "sluice backup %d\n"
-	backupFormat = 1
-	maxBackup    = 1 << 30 // unpacked
+	backupLine = "sluice backup %d\n"
+	maxBackup  = 1 << 30 // unpacked
 )
 
 // Backup writes the state, with every command acknowledged before the call. It holds
@@ -33,7 +32,7 @@ func (n *Node) Backup(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	state := n.machine.snapshot().state
-	if _, err := fmt.Fprintf(w, backupLine, backupFormat); err != nil {
+	if _, err := fmt.Fprintf(w, backupLine, n.store.Format()); err != nil {
 		return err
 	}
 	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
@@ -43,31 +42,30 @@ func (n *Node) Backup(ctx context.Context, w io.Writer) error {
 	return packed.Close()
 }
 
-func readBackup(r io.Reader) ([]byte, error) {
+// readBackup returns the state in a backup whose format is at most reads.
+func readBackup(r io.Reader, reads int) (state []byte, format int, err error) {
 	buffered := bufio.NewReader(r)
 	line, err := buffered.ReadSlice('\n')
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
-		return nil, fmt.Errorf("cannot read the backup: %w", err)
+		return nil, 0, fmt.Errorf("cannot read the backup: %w", err)
 	}
-	var format int
 	if _, err := fmt.Sscanf(string(line), backupLine, &format); err != nil || format < 1 {
-		return nil, errors.New("this is not a Sluice backup")
+		return nil, 0, errors.New("this is not a Sluice backup")
 	}
-	if format > backupFormat {
-		return nil, fmt.Errorf("the backup has format %d, which is newer than this version's %d", format, backupFormat)
+	if format > reads {
+		return nil, 0, fmt.Errorf("the backup has format %d, which is newer than this version's %d", format, reads)
 	}
-	var state []byte
 	packed, err := gzip.NewReader(buffered)
 	if err == nil {
 		state, err = io.ReadAll(io.LimitReader(packed, maxBackup+1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the backup is damaged or incomplete: %w", err)
+		return nil, 0, fmt.Errorf("the backup is damaged or incomplete: %w", err)
 	}
 	if len(state) > maxBackup {
-		return nil, errors.New("the backup is over the limit of 1 GiB, unpacked")
+		return nil, 0, errors.New("the backup is over the limit of 1 GiB, unpacked")
 	}
-	return state, nil
+	return state, format, nil
 }
 
 // Restore replaces the whole cluster's state with a backup. The backup is first tried
@@ -78,7 +76,7 @@ func (n *Node) Restore(ctx context.Context, backup io.Reader, scratch StateMachi
 	if _, err := n.reigning(ctx); err != nil {
 		return err
 	}
-	state, err := readBackup(backup)
+	state, format, err := readBackup(backup, n.cfg.reads)
 	if err != nil {
 		return err
 	}
@@ -86,6 +84,9 @@ func (n *Node) Restore(ctx context.Context, backup io.Reader, scratch StateMachi
 		return fmt.Errorf("the state in the backup is unusable: %w", err)
 	}
 	return n.govern(ctx, func(r *reign) error {
+		if err := n.useFormat(format); err != nil {
+			return fmt.Errorf("the backup has format %d: %w", format, err)
+		}
 		return n.propose(ctx, func() error {
 			n.compact.Lock()
 			defer n.compact.Unlock()

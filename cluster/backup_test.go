@@ -70,7 +70,7 @@ func TestBadBackupChangesNothing(t *testing.T) {
 	}{
 		{nil, "not a Sluice backup"},
 		{[]byte("rules:\n  - resource: a\n"), "not a Sluice backup"},
-		{bytes.Replace(good, []byte("backup 1"), []byte("backup 2"), 1), "format 2, which is newer"},
+		{bytes.Replace(good, []byte("backup 1"), []byte("backup 3"), 1), "format 3, which is newer"},
 		{good[:len(good)-1], "damaged or incomplete"},
 		{append(slices.Clone(good), "and some more text"...), "damaged or incomplete"},
 		{flipped, "damaged or incomplete"},

@@ -21,6 +21,7 @@ type compaction struct {
 func (n *Node) keepCompact(policy compaction) {
 	for pause(n.ctx, policy.every) {
 		n.transport.Prune(n.servers())
+		_ = n.store.Readers.Keep(n.memberReaders()) // a failed write stops the node
 		if err := n.compactIfDue(policy); err != nil && n.Err() == nil {
 			n.sparing.Warn("cannot take a snapshot, so the log keeps growing", "cause", err)
 			pause(n.ctx, 20*policy.every)

@@ -68,6 +68,7 @@ type Config struct {
 	Logger *slog.Logger
 
 	lookupHost func(ctx context.Context, host string) ([]string, error) // tests replace the system's resolver
+	reads      int                                                      // the newest format that the node reads; tests lower it
 	options
 }
 
@@ -78,6 +79,7 @@ func (c Config) resolved() (Config, error) {
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:7410")
 	c.HeartbeatTimeout = cmp.Or(c.HeartbeatTimeout, time.Second)
 	c.DeadAfter = cmp.Or(c.DeadAfter, max(time.Minute, 12*c.HeartbeatTimeout))
+	c.reads = cmp.Or(c.reads, host.Format)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.lookupHost == nil {
 		c.lookupHost = net.DefaultResolver.LookupHost
@@ -98,11 +100,11 @@ func (c Config) resolved() (Config, error) {
 			return c, fmt.Errorf("advertised address %w", err)
 		}
 	}
-	host, _, err := net.SplitHostPort(c.Listen)
+	listenHost, _, err := net.SplitHostPort(c.Listen)
 	switch {
 	case err != nil:
 		return c, fmt.Errorf("listen address %q is not HOST:PORT", c.Listen)
-	case everywhere(host) && c.Advertise == "" && len(c.Peers) > 0:
+	case everywhere(listenHost) && c.Advertise == "" && len(c.Peers) > 0:
 		return c, fmt.Errorf("a node that listens on %s and has peers must advertise an address that they can reach", c.Listen)
 	case c.ID != "" && (!peer.Printable(c.ID) || len(c.ID) > 253 || strings.Contains(c.ID, "#")):
 		return c, fmt.Errorf("node id %q must be at most 253 ASCII characters, without spaces, # or @", c.ID)

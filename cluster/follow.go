@@ -97,6 +97,9 @@ func (f *follower) checkIn(leader string) error {
 	if err != nil {
 		return err
 	}
+	for id, reads := range reply.Readers { // for when this node leads, and one of them is down
+		f.store.Readers.Set(id, reads)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.checkedIn {

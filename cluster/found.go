@@ -105,7 +105,7 @@ func (n *Node) answer(ctx context.Context, req peer.Request) (peer.Reply, error)
 		return peer.Reply{Leader: leader, Leaving: n.leaving.Load(), Known: n.network.Book.Addresses(roster.MaxMembers)}, nil
 	case peer.OpJoin:
 		err := n.admit(ctx, req.From)
-		return peer.Reply{Index: n.machine.applied.Load()}, err
+		return peer.Reply{Index: n.machine.applied.Load(), Readers: n.memberReaders()}, err
 	case peer.OpLeave:
 		return peer.Reply{}, n.release(ctx, req.From.ID, req.ForGood)
 	}

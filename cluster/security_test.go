@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,37 @@ func TestOnlyNodesWithTheSecretJoin(t *testing.T) {
 	// In the middle of a rotation each accepts what the other proves.
 	nodes := []*testNode{first, launch(t, Config{Peers: peers, Secrets: secrets("new", "old")})}
 	settled(t, nodes, 2)
+}
+
+func TestReplacingTheSecretEndsOpenConnections(t *testing.T) {
+	t.Parallel()
+	var accepted [3]atomic.Pointer[[]string]
+	next := 0
+	nodes := form(t, 3, func(c *Config) {
+		own := &accepted[next]
+		next++
+		own.Store(&[]string{"old"})
+		c.Secrets = func() []string { return *own.Load() }
+	})
+	put(t, nodes, "a=1")
+	allHave(t, nodes, "a", "1")
+
+	// The leader is the one that keeps the old secret, since it has connections to both others.
+	stale := leaderOf(t, nodes...)
+	for i, n := range nodes {
+		if n != stale {
+			accepted[i].Store(&[]string{"new"})
+		}
+	}
+	if _, err := stale.Apply(t.Context(), []byte("a=stale")); err == nil {
+		t.Fatal("a node with the old secret committed a command")
+	}
+	rest := without(nodes, stale)
+	put(t, rest, "a=2")
+	allHave(t, rest, "a", "2")
+	if got := stale.table.get("a"); got != "1" {
+		t.Fatalf("the node with the old secret was sent %q", got)
+	}
 }
 
 // mutualTLS uses the test certificate of net/http, which names example.com.

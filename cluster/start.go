@@ -51,7 +51,7 @@ func start(cfg Config, state StateMachine, policy compaction) (*Node, error) {
 	}
 	*host.InsideOf(n) = host.Inside{
 		GRPC: n.port.GRPC, HTTP: n.port.HTTP, Sentinel: n.port.Sentinel, Credentials: port.Credentials{},
-		Role: n.role, Term: n.term,
+		Role: n.role, Term: n.term, UseFormat: n.useFormat,
 	}
 	n.close = sync.OnceValue(n.shutDown)
 	n.watchLeader()
@@ -80,10 +80,7 @@ func (n *Node) listen() (err error) {
 	}
 	n.network = peer.NewNetwork(peer.Config{
 		Listener: n.port.Members, Secrets: n.cfg.Secrets, TLS: n.cfg.ClientTLS, Verify: n.cfg.VerifyMember,
-		Self: func() peer.Identity {
-			return peer.Identity{Cluster: n.store.Cluster(), ID: n.store.ID, Address: n.address}
-		},
-		Answer: n.answer,
+		Self: n.identity, Met: n.met, Answer: n.answer,
 		Refused: func(from net.Addr, cause error) {
 			n.sparing.Warn("refused a node", "from", from.String(), "cause", cause)
 		},

@@ -11,6 +11,10 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
+// Format is the newest format that this version reads. One number covers the data
+// directory, backups, and whatever the state machine puts in the log and in snapshots.
+const Format = 2
+
 // Options are the settings of a node that hosts a token server.
 type Options struct {
 	// Clients makes the port accept gRPC and HTTP.
@@ -35,6 +39,10 @@ type Inside struct {
 	Role func() string
 	// Term returns Raft's term, which grows with each election.
 	Term func() uint64
+	// UseFormat returns nil if every member reads a format, and otherwise names those
+	// that do not. On the leader, success commits the cluster to that format for good.
+	// It waits for neither the network nor the disk.
+	UseFormat func(format int) error
 }
 
 // Slot holds a value for the type that embeds it.

@@ -54,6 +54,18 @@ type Identity struct {
 	Cluster string `json:"cluster,omitempty"` // empty until it founds or joins one
 	ID      string `json:"id"`
 	Address string `json:"address"`
+	// Reads is the newest format that the node reads, and Format that of its cluster.
+	// A version that knows only format 1 sends neither.
+	Reads  int `json:"reads,omitempty"`
+	Format int `json:"format,omitempty"`
+}
+
+// follows returns an error if the node cannot read what the cluster of another holds.
+func (i Identity) follows(other Identity) error {
+	if reads := max(i.Reads, 1); reads < other.Format {
+		return fmt.Errorf("the cluster has format %d, and the node at %s reads only format %d: upgrade it", other.Format, i.Address, reads)
+	}
+	return nil
 }
 
 // Request opens a connection.
@@ -73,6 +85,8 @@ type Reply struct {
 	Leaving bool     `json:"leaving,omitempty"` // the node is stopping
 	Known   []string `json:"known,omitempty"`   // addresses at which it met other members
 	Index   uint64   `json:"index,omitempty"`   // of the last command that the leader applied
+	// Readers has the format that each member reads, by ID.
+	Readers map[string]int `json:"readers,omitempty"`
 }
 
 var errUnproved = errors.New("membership was not proved: the nodes do not share a member secret, " +

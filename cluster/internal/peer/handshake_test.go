@@ -36,7 +36,8 @@ func network(t *testing.T, id, cluster string) *testNetwork {
 	n := &testNetwork{address: p.Addr().String()}
 	n.Network = NewNetwork(Config{
 		Listener: p.Members,
-		Self:     func() Identity { return Identity{cluster, id, n.address} },
+		Self:     func() Identity { return Identity{Cluster: cluster, ID: id, Address: n.address} },
+		Met:      func(Identity) {},
 		Secrets:  func() []string { return []string{secret} },
 		Answer:   func(context.Context, Request) (Reply, error) { n.answered.Add(1); return Reply{}, nil },
 		Refused:  func(net.Addr, error) {},
@@ -92,7 +93,7 @@ func (r *recorder) Read(p []byte) (int, error)  { return io.TeeReader(r.Conn, &r
 func TestSecretIsNotSentAndAProofWorksOnce(t *testing.T) {
 	a, b := network(t, "a", "one"), network(t, "b", "one")
 	wire := &recorder{Conn: a.connect(t)}
-	if _, err := b.ask(wire, Request{Op: OpStatus}); err != nil {
+	if _, err := b.ask(bind(t.Context(), wire), Request{Op: OpStatus}); err != nil {
 		t.Fatal(err)
 	}
 	if strings.Contains(wire.sent.String()+wire.received.String(), secret) {

@@ -1,15 +1,18 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/cluster/internal/port"
+	"github.com/sluice/sluice/internal/wire/dial"
 )
 
 const (
@@ -28,6 +31,8 @@ type Config struct {
 	Verify   func(tls.ConnectionState) error
 	// Answer handles a proven request of this cluster, or of a node that has none.
 	Answer func(context.Context, Request) (Reply, error)
+	// Met is told of each node that has proved itself, unless it is of another cluster.
+	Met func(Identity)
 	// Refused is told of each request that never reached Answer.
 	Refused func(from net.Addr, cause error)
 }
@@ -79,12 +84,22 @@ func (n *Network) secrets() []string {
 	return n.cfg.Secrets()
 }
 
+// stillSecret returns an error once a secret has been withdrawn.
+func (n *Network) stillSecret(secret string) error {
+	if !slices.Contains(n.secrets(), secret) {
+		return errors.New("the member secret of this connection has been replaced")
+	}
+	return nil
+}
+
 func (n *Network) answer(raw net.Conn) {
 	conn := bind(n.ctx, raw)
-	if !n.handshake(raw) {
+	secret, forRaft := n.handshake(raw)
+	if !forRaft {
 		_ = conn.Close()
 		return
 	}
+	conn.check = func() error { return n.stillSecret(secret) }
 	_ = conn.SetDeadline(time.Time{})
 	conn.idle = raftIdle
 	select {
@@ -93,15 +108,16 @@ func (n *Network) answer(raw net.Conn) {
 	}
 }
 
-// handshake answers a request, and reports whether the connection is now Raft's.
-func (n *Network) handshake(conn net.Conn) bool {
+// handshake answers a request. It returns the secret that proved it, and whether the
+// connection is now Raft's.
+func (n *Network) handshake(conn net.Conn) (secret string, forRaft bool) {
 	_ = conn.SetDeadline(time.Now().Add(HandshakeTimeout))
 	x, err := greet(conn, false)
 	if err != nil {
-		return false
+		return "", false
 	}
 	var req Request
-	secret, err := x.receive(n.secrets(), "request", maxRequest, &req)
+	secret, err = x.receive(n.secrets(), "request", maxRequest, &req)
 	if err == nil && n.cfg.Verify != nil {
 		state, _ := port.TLSState(conn)
 		if cause := n.cfg.Verify(state); cause != nil {
@@ -113,7 +129,7 @@ func (n *Network) handshake(conn net.Conn) bool {
 		x.refuse()
 	}
 	if err != nil || !req.From.valid() || !port.AdmitMember(conn) {
-		return false
+		return "", false
 	}
 	_ = conn.SetDeadline(time.Now().Add(answerTimeout + HandshakeTimeout))
 	reply, err := n.decide(conn.RemoteAddr(), req)
@@ -121,7 +137,7 @@ func (n *Network) handshake(conn net.Conn) bool {
 		reply.Refusal = err.Error()
 	}
 	reply.From = n.cfg.Self()
-	return x.send(secret, "reply", reply) == nil && err == nil && req.Op == OpRaft
+	return secret, x.send(secret, "reply", reply) == nil && err == nil && req.Op == OpRaft
 }
 
 func (n *Network) decide(from net.Addr, req Request) (Reply, error) {
@@ -129,6 +145,11 @@ func (n *Network) decide(from net.Addr, req Request) (Reply, error) {
 	if self.Cluster != "" && req.From.Cluster != "" && self.Cluster != req.From.Cluster {
 		err := fmt.Errorf("%s is of another cluster (%s) than %s (%s)",
 			self.Address, self.Cluster, req.From.Address, req.From.Cluster)
+		n.cfg.Refused(from, err)
+		return Reply{}, err
+	}
+	// A node that only asks for the status must learn that there is a cluster, or it might found one.
+	if err := cmp.Or(req.From.follows(self), self.follows(req.From)); err != nil && req.Op != OpStatus {
 		n.cfg.Refused(from, err)
 		return Reply{}, err
 	}
@@ -145,7 +166,12 @@ func (n *Network) decide(from net.Addr, req Request) (Reply, error) {
 }
 
 func (n *Network) meet(other Identity) {
-	if self := n.cfg.Self(); other.Cluster != "" && other.Cluster == self.Cluster && other.ID != self.ID {
+	self := n.cfg.Self()
+	if other.ID == self.ID || other.Cluster != "" && self.Cluster != "" && other.Cluster != self.Cluster {
+		return
+	}
+	n.cfg.Met(other)
+	if other.Cluster != "" && other.Cluster == self.Cluster {
 		n.Book.set(other.ID, other.Address)
 	}
 }
@@ -166,7 +192,7 @@ func (n *Network) Call(ctx context.Context, to Target, req Request) (Reply, erro
 	return reply, err
 }
 
-func (n *Network) open(ctx context.Context, to Target, req Request) (net.Conn, Reply, error) {
+func (n *Network) open(ctx context.Context, to Target, req Request) (*boundConn, Reply, error) {
 	timeout := HandshakeTimeout
 	if req.Op == OpJoin || req.Op == OpLeave {
 		timeout += answerTimeout
@@ -174,11 +200,12 @@ func (n *Network) open(ctx context.Context, to Target, req Request) (net.Conn, R
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
-	conn, err := n.dial(ctx, to)
+	raw, err := n.dial(ctx, to)
 	if err != nil {
 		return nil, Reply{}, err
 	}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	conn := bind(n.ctx, raw)
+	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	reply, err := n.ask(conn, req)
 	if !keep() {
 		err = fmt.Errorf("no answer: %w", ctx.Err())
@@ -191,24 +218,31 @@ func (n *Network) open(ctx context.Context, to Target, req Request) (net.Conn, R
 }
 
 func (n *Network) dial(ctx context.Context, to Target) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: HandshakeTimeout}
-	if n.cfg.TLS == nil {
-		return dialer.DialContext(ctx, "tcp", to.Address)
+	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
+	defer cancel()
+	conn, err := dial.TCP(ctx, to.Address)
+	if err != nil || n.cfg.TLS == nil {
+		return conn, err
 	}
+	host, _, _ := net.SplitHostPort(to.Address) // it has just been dialled
 	cfg := n.cfg.TLS().Clone()
-	cfg.NextProtos = nil
-	if cfg.ServerName == "" {
-		cfg.ServerName = to.Host // if empty too, the dialler takes the address's
+	cfg.NextProtos, cfg.ServerName = nil, cmp.Or(cfg.ServerName, to.Host, host)
+	secure := tls.Client(conn, cfg)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
 	}
-	return (&tls.Dialer{NetDialer: dialer, Config: cfg}).DialContext(ctx, "tcp", to.Address)
+	return secure, nil
 }
 
-func (n *Network) ask(conn net.Conn, req Request) (Reply, error) {
+// ask makes a request. The connection may be used for as long as the secret that proved
+// the request stays a secret, and the cluster has the format that the request named.
+func (n *Network) ask(conn *boundConn, req Request) (Reply, error) {
 	secrets := n.secrets()
 	if len(secrets) == 0 {
 		return Reply{}, errors.New("this node has no member secret")
 	}
-	x, err := greet(conn, true)
+	x, err := greet(conn.Conn, true)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -226,6 +260,15 @@ func (n *Network) ask(conn net.Conn, req Request) (Reply, error) {
 	n.meet(reply.From)
 	if reply.Refusal != "" {
 		return reply, errors.New(reply.Refusal)
+	}
+	if req.Op == OpRaft {
+		conn.check = func() error {
+			if n.cfg.Self().Format != req.From.Format {
+				return errors.New("the cluster's format has changed")
+			}
+			return n.stillSecret(secrets[0])
+		}
+		return reply, reply.From.follows(req.From)
 	}
 	return reply, nil
 }

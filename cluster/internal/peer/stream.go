@@ -45,20 +45,19 @@ func (s stream) Dial(seat raft.ServerAddress, _ time.Duration) (net.Conn, error)
 	defer cancel()
 	forget := s.Book.onMove(seat, cancel) // an abandoned IP address is silent, and does not refuse
 	first := s.Book.Address(seat)
-	raw, _, err := s.open(ctx, Target{Address: first}, req)
+	conn, _, err := s.open(ctx, Target{Address: first}, req)
 	forget()
 	second := s.Book.Address(seat)
 	if second == first {
 		second = configured // it may be newer than the book
 	}
 	if err != nil && second != first {
-		raw, _, err = s.open(s.ctx, Target{Address: second}, req)
+		conn, _, err = s.open(s.ctx, Target{Address: second}, req)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
-	conn := bind(s.ctx, raw)
-	conn.forget = s.Book.onMove(seat, func() { _ = raw.Close() })
+	conn.forget = s.Book.onMove(seat, func() { _ = conn.Conn.Close() })
 	return conn, nil
 }
 
@@ -75,23 +74,31 @@ type boundConn struct {
 	unbind func() bool
 	forget func()
 	idle   time.Duration
+	check  func() error // its error ends the connection, at the next bytes in either direction
 }
 
 func bind(ctx context.Context, conn net.Conn) *boundConn {
 	unbind := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return &boundConn{Conn: conn, ctx: ctx, unbind: unbind, forget: func() {}}
+	return &boundConn{Conn: conn, ctx: ctx, unbind: unbind, forget: func() {}, check: func() error { return nil }}
 }
 
 func (c *boundConn) Read(p []byte) (int, error) {
 	if c.idle > 0 {
 		_ = c.SetReadDeadline(time.Now().Add(c.idle))
 	}
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	if err := c.check(); err != nil {
+		return 0, err
+	}
+	return n, err
 }
 
 func (c *boundConn) Write(p []byte) (int, error) {
 	if c.ctx.Err() != nil { // the closing itself runs on another goroutine
 		return 0, net.ErrClosed
+	}
+	if err := c.check(); err != nil {
+		return 0, err
 	}
 	return c.Conn.Write(p)
 }

@@ -16,10 +16,11 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/sluice/sluice/internal/host"
 )
 
 const (
-	format       = 1
 	labelFile    = "node.json"
 	logFile      = "raft.db"
 	snapshotsDir = "snapshots" // named by Raft
@@ -100,14 +101,16 @@ func (s *Store) readLabel() (string, error) {
 	var l label
 	err = json.Unmarshal(data, &l)
 	switch {
-	case l.Format > format:
+	case l.Format > host.Format:
 		return "", fmt.Errorf("data directory %s has format %d, which is newer than this version's %d: "+
-			"run the newer version", s.dir, l.Format, format)
+			"run the newer version", s.dir, l.Format, host.Format)
 	case err != nil:
 		return "", s.damaged("%s: %w", labelFile, err)
 	case l.Format < 1 || l.ID == "":
 		return "", s.damaged("%s lacks its format or id", labelFile)
 	}
+	s.labelled = l.Format
+	s.RaiseFormat(l.Format)
 	return l.ID, nil
 }
 
@@ -141,6 +144,8 @@ func (s *Store) openBolt(mustExist bool) error {
 func (s *Store) identify(name, labelled string) error {
 	id, _ := s.db.Get([]byte(keyNode)) // empty if not found
 	cluster, _ := s.db.Get([]byte(keyCluster))
+	readers, _ := s.db.Get([]byte(keyReaders))
+	s.Readers.load(readers)
 	s.ID, s.cluster = string(id), string(cluster)
 	switch {
 	case labelled == "" && s.cluster != "":
@@ -162,12 +167,13 @@ func (s *Store) identify(name, labelled string) error {
 }
 
 func (s *Store) writeLabel() error {
+	s.labelled = s.Format()
 	path := filepath.Join(s.dir, labelFile)
 	f, err := os.Create(path + ".tmp")
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(label{format, s.ID}), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(f).Encode(label{s.labelled, s.ID}), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(f.Name(), path); err != nil {

@@ -18,7 +18,8 @@ const (
 	keyNode     = "sluice.node"
 	keyCluster  = "sluice.cluster"
 	keySnapshot = "sluice.snapshot" // index of the newest snapshot, so that its loss is noticed
-	keyTerm     = "CurrentTerm"     // Raft's
+	keyReaders  = "sluice.readers"
+	keyTerm     = "CurrentTerm" // Raft's
 )
 
 type backend interface {
@@ -35,14 +36,18 @@ type Store struct {
 	Log       *Log
 	Stable    raft.StableStore
 	Snapshots raft.SnapshotStore
+	Readers   *Readers
 
 	dir    string
 	db     backend
 	close  func() error
 	failed func(error)
 
-	writing sync.Mutex
-	began   atomic.Pointer[time.Time] // of the write in progress
+	format atomic.Int64
+
+	writing  sync.Mutex
+	labelled int                       // the format in the directory's label
+	began    atomic.Pointer[time.Time] // of the write in progress
 
 	mu      sync.Mutex
 	cluster string
@@ -55,6 +60,8 @@ type Store struct {
 func Open(dir, name string, failed func(error)) (*Store, error) {
 	s := &Store{dir: dir, failed: failed, close: func() error { return nil }}
 	s.Stable, s.Log = stable{s}, &Log{store: s}
+	s.Readers = &Readers{store: s, reads: map[string]int{}, heard: map[string]time.Time{}}
+	s.format.Store(1)
 	if dir == "" {
 		s.ID, s.db, s.Snapshots = newID(name), raft.NewInmemStore(), &memorySnapshots{}
 		return s, nil
@@ -131,7 +138,13 @@ func (s *Store) Write(do func() error) error {
 	defer s.began.Store(nil)
 	err := s.Err()
 	if err == nil {
-		if err = do(); err == nil {
+		if s.dir != "" && s.labelled < s.Format() {
+			err = s.writeLabel()
+		}
+		if err == nil {
+			err = do()
+		}
+		if err == nil {
 			return nil
 		}
 		err = s.unwritable(err)

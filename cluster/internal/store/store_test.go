@@ -79,7 +79,7 @@ func TestDamageIsAnErrorAndNeverAnEmptyState(t *testing.T) {
 		edit func([]byte) []byte // nil deletes
 		want string
 	}{
-		"newer format":      {labelFile, replace(`"format":1`, `"format":2`), "format 2, which is newer"},
+		"newer format":      {labelFile, replace(`"format":1`, `"format":3`), "format 3, which is newer"},
 		"newer shape":       {labelFile, func([]byte) []byte { return []byte(`{"format":3,"id":{}}`) }, "format 3, which is newer"},
 		"no label":          {labelFile, nil, "node.json is missing"},
 		"empty label":       {labelFile, empty, "damaged: node.json"},
