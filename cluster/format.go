@@ -23,8 +23,8 @@ import (
 //  4. The handshake turns away a node that reads less, and that node's version refuses
 //     a directory or a backup with the newer label.
 
-// useFormat implements [host.Inside.UseFormat].
-func (n *Node) useFormat(format int) error {
+// readsFormat implements [host.Inside.ReadsFormat].
+func (n *Node) readsFormat(format int) error {
 	if format <= n.store.Format() {
 		return nil
 	}
@@ -50,6 +50,14 @@ func (n *Node) useFormat(format int) error {
 	if len(lagging) > 0 {
 		slices.Sort(lagging)
 		return fmt.Errorf("every node must read format %d first, so upgrade or remove these: %s", format, strings.Join(lagging, "; "))
+	}
+	return nil
+}
+
+// useFormat implements [host.Inside.UseFormat].
+func (n *Node) useFormat(format int) error {
+	if err := n.readsFormat(format); err != nil {
+		return err
 	}
 	if n.raft.State() == raft.Leader && n.store.RaiseFormat(format) {
 		n.log.Info("the cluster has a new format, and nodes that cannot read it can no longer join", "format", format)

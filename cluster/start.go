@@ -51,7 +51,7 @@ func start(cfg Config, state StateMachine, policy compaction) (*Node, error) {
 	}
 	*host.InsideOf(n) = host.Inside{
 		GRPC: n.port.GRPC, HTTP: n.port.HTTP, Sentinel: n.port.Sentinel, Credentials: port.Credentials{},
-		Role: n.role, Term: n.term, UseFormat: n.useFormat,
+		Role: n.role, Term: n.term, ReadsFormat: n.readsFormat, UseFormat: n.useFormat,
 	}
 	n.close = sync.OnceValue(n.shutDown)
 	n.watchLeader()

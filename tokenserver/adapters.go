@@ -46,7 +46,7 @@ type controlled struct{ n *Node }
 
 func (c controlled) Ready() bool { return c.n.ready() }
 
-func (c controlled) ReadsFormat(format int) bool { return format == 1 }
+func (c controlled) ReadsFormat(format int) error { return c.n.readsFormat(format) }
 
 func (c controlled) Clients(namespace string) (clients []*api.ClientStatus) {
 	for _, client := range c.n.grant.Clients(namespace) {

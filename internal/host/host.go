@@ -39,9 +39,11 @@ type Inside struct {
 	Role func() string
 	// Term returns Raft's term, which grows with each election.
 	Term func() uint64
-	// UseFormat returns nil if every member reads a format, and otherwise names those
-	// that do not. On the leader, success commits the cluster to that format for good.
-	// It waits for neither the network nor the disk.
+	// ReadsFormat returns nil if every member reads a format, and otherwise names those
+	// that do not. It waits for neither the network nor the disk.
+	ReadsFormat func(format int) error
+	// UseFormat is ReadsFormat for a caller that is about to write in the format. On the
+	// leader, its success shuts nodes that read less out of the cluster for good.
 	UseFormat func(format int) error
 }
 

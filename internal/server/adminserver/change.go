@@ -122,6 +122,9 @@ func (s *Server) commit(ctx context.Context, options *api.ChangeOptions, e edit)
 		if err != nil || next == nil {
 			return result, err
 		}
+		if err := s.useFormat(next); err != nil {
+			return nil, err
+		}
 		// A conflict here means that another leader came and went since the
 		// barrier, so the edit is worked out again.
 		if err := s.propose(ctx, next); !errors.Is(err, state.ErrConflict) {
@@ -132,7 +135,7 @@ func (s *Server) commit(ctx context.Context, options *api.ChangeOptions, e edit)
 
 func (s *Server) plan(ctx context.Context, options *api.ChangeOptions, e edit) (*state.Revision, *api.ChangeResult, error) {
 	p := planner{
-		catalog: s.catalog(), sets: &s.sets, now: time.Now().UTC(), format1: !s.cfg.Node.ReadsFormat(2),
+		catalog: s.catalog(), sets: &s.sets, now: time.Now().UTC(), lagging: s.cfg.Node.ReadsFormat(2),
 		options: options, author: authorOf(ctx, options.Author),
 	}
 	return p.plan(e)

@@ -18,8 +18,8 @@ type planner struct {
 	catalog state.Catalog
 	sets    *currentSets
 	now     time.Time
-	// format1 says that some member reads no later format of the log.
-	format1 bool
+	// lagging names the members that read only format 1, if there are any.
+	lagging error
 
 	options *api.ChangeOptions
 	author  string
@@ -68,7 +68,7 @@ func (p planner) plan(e edit) (*state.Revision, *api.ChangeResult, error) {
 	} else if err := p.scheduleChanged(next, d, before, differences); err != nil {
 		return nil, nil, err
 	}
-	if p.format1 && len(current.Reverts) == 0 {
+	if p.lagging != nil && len(current.Reverts) == 0 {
 		inFormat1(next, current)
 	}
 	if err := p.check(next, d.set); err != nil {
@@ -89,6 +89,9 @@ func (p planner) revision(d *draft) (*state.Revision, error) {
 	if d.set.Empty() && !p.options.AllowEmpty && !d.endsRevert {
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"this would leave namespace %q empty, with no rules: to delete every rule, say so with --allow-empty (allow_empty)", p.options.Namespace)
+	}
+	if err := p.checkFormat(d.set); err != nil {
+		return nil, err
 	}
 	next, err := encode(p.options.Namespace, d.set)
 	if err != nil {

@@ -43,8 +43,8 @@ const (
 type Node interface {
 	// Ready reports whether the node has a leader and current rules.
 	Ready() bool
-	// ReadsFormat reports whether every member reads a format of the stored data.
-	ReadsFormat(format int) bool
+	// ReadsFormat names the members that do not read a format of the stored data, if any.
+	ReadsFormat(format int) error
 	// Clients lists a namespace's clients while this node leads.
 	Clients(namespace string) []*api.ClientStatus
 	// AwaitFleet waits, on the leader, until connected clients have a revision

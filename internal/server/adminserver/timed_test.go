@@ -26,7 +26,7 @@ type story struct {
 	sets      currentSets
 	now       time.Time
 	namespace string
-	format1   bool
+	lagging   error
 }
 
 func newStory(t *testing.T, file string) *story {
@@ -51,7 +51,7 @@ func (s *story) check(err error) {
 
 func (s *story) try(e edit, after time.Duration) (*api.ChangeResult, error) {
 	options := &api.ChangeOptions{Namespace: s.namespace, RevertAfter: durationpb.New(after)}
-	next, result, err := planner{catalog: s.catalog, sets: &s.sets, now: s.now, format1: s.format1, options: options}.plan(e)
+	next, result, err := planner{catalog: s.catalog, sets: &s.sets, now: s.now, lagging: s.lagging, options: options}.plan(e)
 	if err != nil || next == nil {
 		return result, err
 	}
@@ -276,7 +276,7 @@ func TestPendingRevertsAreBounded(t *testing.T) {
 
 func TestBesideNodesOfFormat1(t *testing.T) {
 	s := newStory(t, twoRules)
-	s.format1 = true
+	s.lagging = errors.New("n2 reads format 1")
 	s.do(s.limit("a", 2), time.Minute)
 	s.do(s.limit("b", 2), time.Hour)
 	if r := s.current(); r.Reverts != nil || r.RevertTo != 1 || !r.RevertAt.Equal(s.now.Add(time.Hour)) {
@@ -293,7 +293,7 @@ func TestBesideNodesOfFormat1(t *testing.T) {
 
 	// What format 1 left pending becomes independent once every node is upgraded.
 	s.do(s.limit("a", 4), time.Minute)
-	s.format1 = false
+	s.lagging = nil
 	s.do(s.limit("b", 5), forGood)
 	s.want("a=4 b=5 c=1", 7)
 	s.wait(time.Minute)
@@ -302,7 +302,7 @@ func TestBesideNodesOfFormat1(t *testing.T) {
 
 func TestAFormat1RevertThatUndoesNothingEnds(t *testing.T) {
 	s := newStory(t, twoRules)
-	s.format1 = true
+	s.lagging = errors.New("n2 reads format 1")
 	s.do(s.limit("a", 2), time.Minute)
 	s.do(s.limit("a", 1), time.Minute)
 	s.wait(time.Minute)
