@@ -12,13 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
@@ -47,11 +46,11 @@ func New(config Config) (*Client, error) {
 	credentials, err := auth.Client{
 		Token: config.Token, TokenFile: config.TokenFile, TLS: config.TLS, CAFile: config.TLSCAFile,
 		CertFile: config.TLSCertFile, KeyFile: config.TLSKeyFile, ServerName: config.TLSServerName, Logger: logger,
-	}.DialOptions()
+	}.Credentials()
 	if err != nil {
 		return nil, err
 	}
-	adminConn, err := dial.NewAny(config.Servers, credentials...)
+	adminConn, err := dial.NewAny(config.Servers, credentials.DialOptions()...)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func New(config Config) (*Client, error) {
 	l, err := link.New(link.Config{
 		Servers: config.Servers, Namespace: ns, Name: config.Name, Rules: config.Rules,
 		Timeout: config.Timeout, ExpectedNodes: config.ExpectedNodes, CacheFile: config.CacheFile, Logger: logger,
-		Dial: func(address string) (*grpc.ClientConn, error) { return dial.Conn(address, credentials...) },
+		Dial: wire.NewDial(credentials, nil),
 	})
 	if err != nil {
 		return nil, errors.Join(err, adminConn.Close())

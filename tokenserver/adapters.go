@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
@@ -16,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
 	"github.com/sluice/sluice/internal/server/state"
-	"github.com/sluice/sluice/internal/wire/dial"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -113,11 +111,10 @@ func (c controlled) Links() map[string]flow.ClusterStats {
 }
 
 func (n *Node) linkTemplate(guard *auth.Guard) link.Config {
-	credentials := guard.DialOptions()
 	return link.Config{
 		Node: n.Addr(), Servers: append([]string{n.Addr()}, n.config.Peers...), Leader: n.leader,
 		Name: n.config.Name, Timeout: n.config.Timeout, ExpectedNodes: n.config.ExpectedNodes, Logger: n.log,
-		Dial:  func(address string) (*grpc.ClientConn, error) { return dial.Conn(address, credentials...) },
+		Dial:  wire.NewDial(guard.Credentials(), nil),
 		Local: func(ctx context.Context) (link.Stream, bool) { return n.grant.Local(auth.Trusted(ctx)) },
 	}
 }

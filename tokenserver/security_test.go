@@ -41,6 +41,7 @@ const (
 	shopAdmins     = clusterAdmins + " admin:shop"
 	shopViewers    = shopAdmins + " viewer viewer:shop"
 	shopClients    = shopAdmins + " client client:shop"
+	anyClient      = shopClients + " admin:other client:other"
 	anyViewer      = shopViewers + " admin:other viewer:other"
 	anyRole        = anyViewer + " client client:shop client:other"
 	everyCaller    = anyRole + " nobody stranger"
@@ -58,6 +59,7 @@ func routeTable() map[string]route {
 		"POST /v1/acquire":                    {shopClients, "/v1/acquire", `{"namespace":"shop","resource":"checkout"}`},
 		"GET /v1/forward-auth":                {shopClients, "/v1/forward-auth?namespace=shop&resource=checkout", ""},
 		"GET /v1/auth-request":                {shopClients, "/v1/auth-request?namespace=shop&resource=checkout", ""},
+		"GET /v1/tokens":                      {anyClient, "/v1/tokens", ""}, // the stream's hello names the namespace
 		"GET /v1/status":                      {anyViewer, "/v1/status", ""},
 		"GET /v1/rules":                       {shopViewers, "/v1/rules?namespace=shop", ""},
 		"GET /v1/history":                     {shopViewers, "/v1/history?namespace=shop", ""},
@@ -170,6 +172,17 @@ func TestEveryRouteAndRPCWithEveryRole(t *testing.T) {
 		}
 	})
 
+	t.Run("an upgraded stream has the roles of gRPC's", func(t *testing.T) {
+		for _, caller := range strings.Fields(everyCaller) {
+			for _, node := range []*tokenserver.Node{c.leader, c.follower} {
+				_, err := greetUpgraded(t, node.Addr(), auth.Client{Token: tokenOf(caller), CAFile: c.file(auth.CAName)}, c.leader.Addr())
+				if status.Code(err) != verdict(shopClients, caller) {
+					t.Errorf("%s: %v", caller, err)
+				}
+			}
+		}
+	})
+
 	t.Run("no token is logged", func(t *testing.T) {
 		if log := c.log.String(); log == "" || strings.Contains(log, tokenPrefix) {
 			t.Errorf("the log:\n%s", log)
@@ -200,6 +213,9 @@ func TestPageOfAnotherOriginGetsNothingFromAnOpenNode(t *testing.T) {
 		direct, proxied := 403, 403
 		if strings.Contains(pattern, "auth") {
 			direct, proxied = 400, 200
+		}
+		if pattern == "GET /v1/tokens" {
+			proxied = http.StatusUpgradeRequired
 		}
 		for _, header := range []http.Header{{"Origin": {"http://page.example"}}, {"Sec-Fetch-Site": {"cross-site"}}, {"Sec-Fetch-Site": {"same-site"}}} {
 			if code := try(header); code != direct {

@@ -47,13 +47,15 @@ type servers struct {
 	grpc     *grpc.Server
 	health   *health.Server
 	http     *http.Server
+	tokens   *wire.Server
 	sentinel *sentineldoor.Server // nil unless configured
 
 	running sync.WaitGroup
 }
 
 func newServers(n *Node, guard *auth.Guard) *servers {
-	s := &servers{port: host.InsideOf(n.cluster), health: health.NewServer(), http: newHTTPServer(n, guard)}
+	s := &servers{port: host.InsideOf(n.cluster), health: health.NewServer(), tokens: wire.NewServer(n.grant.Exchange)}
+	s.http = newHTTPServer(n, guard, s.tokens)
 	s.grpc = grpc.NewServer(append(guard.ServerOptions(),
 		grpc.Creds(s.port.Credentials),
 		grpc.MaxRecvMsgSize(dial.MaxMessage),
@@ -67,7 +69,7 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: dial.PingEvery / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 	)...)
-	wire.RegisterTokensServer(s.grpc, n.grant)
+	wire.RegisterTokensServer(s.grpc, s.tokens)
 	api.RegisterAdminServer(s.grpc, n.control)
 	api.RegisterFleetServer(s.grpc, n.fleet)
 	grpcdoor.Register(s.grpc, doors{n})
@@ -81,12 +83,13 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	return s
 }
 
-func newHTTPServer(n *Node, guard *auth.Guard) *http.Server {
+func newHTTPServer(n *Node, guard *auth.Guard, tokens *wire.Server) *http.Server {
 	mux := http.NewServeMux()
 	n.control.Mount(mux)
 	n.fleet.Mount(mux)
 	httpdoor.Mount(mux, doors{n})
 	console.Mount(mux)
+	mountTokenStream(mux, tokens, guard)
 	mux.Handle("GET /metrics", metrics.Handler(metrics.Config{Fleet: n.fleet, Controllers: n.controllers}))
 	return &http.Server{
 		Handler: guard.Middleware(mux), MaxHeaderBytes: maxHeaderBytes,
@@ -129,5 +132,6 @@ func (s *servers) drain() {
 
 func (s *servers) stop() {
 	s.grpc.Stop()
+	s.tokens.Close()
 	s.running.Wait()
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/server/grant"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -82,7 +83,7 @@ func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
 	n.fleet = fleet.New(fleet.Config{Status: n.fleetStatus, Clients: n.fleetClients, Dial: n.peers.dial})
 	n.grant = grant.New(grant.Config{
 		Logger: n.log, Hold: n.config.Hold, Store: store,
-		Commit: n.commitCheckpoint, Leader: n.otherLeader, Dial: n.peers.dial, Refuses: n.peers.refuses,
+		Commit: n.commitCheckpoint, Leader: n.otherLeader, Dial: wire.NewDial(guard.Credentials(), nil), Refuses: n.peers.refuses,
 		Authorize: func(ctx context.Context, name string) error { return auth.Require(ctx, auth.RoleClient, name) },
 		Address:   n.Addr(), Voters: n.voters,
 		OnReport: n.fleet.Report,

@@ -32,21 +32,27 @@ type Client struct {
 // DialOptions reads the files that c names, and returns the transport and call
 // credentials for any number of connections.
 func (c Client) DialOptions() ([]grpc.DialOption, error) {
+	credentials, err := c.Credentials()
+	return credentials.DialOptions(), err
+}
+
+// Credentials reads the files that c names.
+func (c Client) Credentials() (Credentials, error) {
 	log := cmp.Or(c.Logger, slog.Default())
 	if c.Token != "" && c.TokenFile != "" {
-		return nil, errors.New("give a token or a token file, not both")
+		return Credentials{}, errors.New("give a token or a token file, not both")
 	}
 	token, err := load(log, c.parseToken, c.TokenFile)
 	if err != nil {
-		return nil, err
+		return Credentials{}, err
 	}
 	var keys *reloaded[keyring]
 	if c.TLS || cmp.Or(c.CAFile, c.CertFile, c.KeyFile, c.ServerName) != "" {
 		if keys, err = loadKeyring(log, c.CertFile, c.KeyFile, c.CAFile, c.ServerName); err != nil {
-			return nil, err
+			return Credentials{}, err
 		}
 	}
-	return dialOptions(keys, func() string { return *token.get() }), nil
+	return Credentials{keys, func() string { return *token.get() }}, nil
 }
 
 func (c Client) parseToken(files [][]byte) (*string, error) {

@@ -149,13 +149,12 @@ func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []s
 	watchdog := time.AfterFunc(max(connectTimeout, 4*l.config.Timeout), func() { end(errSilent) })
 	defer watchdog.Stop()
 
-	stream, release, err := l.open(ctx, address)
+	stream, err := l.open(ctx, address)
 	if stream == nil && err == nil {
 		return false, ""
 	}
 	var first *wire.ServerMessage
 	if err == nil {
-		defer release()
 		watchdog.Reset(max(welcomeTimeout, 4*l.config.Timeout))
 		first, err = l.greet(stream, relayTo)
 	}
@@ -193,26 +192,31 @@ func causeOf(ctx context.Context, err error) error {
 
 // open begins a stream to a node. It returns none if that is the link's own node
 // and does not lead.
-func (l *Link) open(ctx context.Context, address string) (stream Stream, release func(), err error) {
+func (l *Link) open(ctx context.Context, address string) (Stream, error) {
 	if address == l.config.Node {
 		if l.config.Local != nil {
 			if stream, ok := l.config.Local(ctx); ok {
-				return stream, func() {}, nil
+				return stream, nil
 			}
 		}
-		return nil, nil, nil
+		return nil, nil
 	}
-	// A new connection for each attempt leaves the timing of retries to the link.
-	conn, err := l.config.Dial(address)
+	carried, err := l.config.Dial(ctx, address)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	release = func() { _ = conn.Close() } // it fails only if it is closed already
-	if stream, err = wire.NewTokensClient(conn).Exchange(ctx); err != nil {
-		release()
-		return nil, nil, err
+	return keeping{carried}, nil
+}
+
+// keeping gives each received message memory of its own, since the wallet keeps parts of them.
+type keeping struct{ wire.ClientStream }
+
+func (k keeping) Recv() (*wire.ServerMessage, error) {
+	m := new(wire.ServerMessage)
+	if err := k.ClientStream.Recv(m); err != nil {
+		return nil, err
 	}
-	return stream, release, nil
+	return wire.Keep(m), nil
 }
 
 func (l *Link) greet(stream Stream, relayTo []string) (*wire.ServerMessage, error) {

@@ -15,8 +15,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"google.golang.org/grpc"
-
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/tokens"
@@ -42,9 +40,8 @@ type Stream interface {
 
 // Config describes a link. Only Namespace, Servers and Dial are required.
 type Config struct {
-	Servers []string
-	// Dial returns a connection to one node, which the link closes.
-	Dial      func(address string) (*grpc.ClientConn, error)
+	Servers   []string
+	Dial      wire.Dial
 	Namespace string
 	Name      string // for people; default host/pid
 

@@ -24,7 +24,7 @@ const (
 )
 
 // Exchange serves one client: from the ledger, by relay, or with a redirect.
-func (s *Service) Exchange(stream wire.Tokens_ExchangeServer) error {
+func (s *Service) Exchange(stream wire.ServerStream) error {
 	first, err := s.receiveHello(stream)
 	if err != nil {
 		return err
@@ -61,13 +61,13 @@ func (s *Service) Exchange(stream wire.Tokens_ExchangeServer) error {
 	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}})
 }
 
-func (s *Service) receiveHello(stream wire.Tokens_ExchangeServer) (*wire.ClientMessage, error) {
+func (s *Service) receiveHello(stream wire.ServerStream) (*wire.ClientMessage, error) {
 	var first *wire.ClientMessage
 	received := make(chan error, 1)
 	// Only the handler's return can interrupt Recv, and it then ends this goroutine.
 	go func() {
 		var err error
-		first, err = stream.Recv()
+		first, err = receive(stream)
 		received <- err
 	}()
 	timer := time.NewTimer(helloTimeout)
@@ -80,6 +80,15 @@ func (s *Service) receiveHello(stream wire.Tokens_ExchangeServer) (*wire.ClientM
 	case <-s.life.Done():
 		return nil, statusOf(ledger.ErrNotServing)
 	}
+}
+
+// receive gives each message memory of its own, since the ledger keeps parts of them.
+func receive(stream wire.ServerStream) (*wire.ClientMessage, error) {
+	m := new(wire.ClientMessage)
+	if err := stream.Recv(m); err != nil {
+		return nil, err
+	}
+	return wire.Keep(m), nil
 }
 
 func statusOf(err error) error {
@@ -97,10 +106,10 @@ func statusOf(err error) error {
 	return status.Error(codes.InvalidArgument, err.Error())
 }
 
-// serve carries a gRPC stream. The reader sends its own answers, which saves a
+// serve carries a stream. The reader sends its own answers, which saves a
 // switch of goroutines on each round trip. The handler never sends itself: Send
 // blocks while a client does not read, and only the handler's return ends that.
-func (c *conn) serve(stream wire.Tokens_ExchangeServer) error {
+func (c *conn) serve(stream wire.ServerStream) error {
 	sending := make(chan struct{}, 1) // a lock that may be held for long
 	flush := func() error {
 		sending <- struct{}{}
@@ -114,7 +123,7 @@ func (c *conn) serve(stream wire.Tokens_ExchangeServer) error {
 	read := make(chan error, 1)
 	go func() {
 		for {
-			m, err := stream.Recv()
+			m, err := receive(stream)
 			if err == nil {
 				err = c.apply(m)
 			}
@@ -158,30 +167,27 @@ func (c *conn) serve(stream wire.Tokens_ExchangeServer) error {
 }
 
 // relay passes a stream on to the leader, for a client that cannot reach it.
-func (s *Service) relay(client wire.Tokens_ExchangeServer, first *wire.ClientMessage, leader string, held time.Duration) error {
+func (s *Service) relay(client wire.ServerStream, first *wire.ClientMessage, leader string, held time.Duration) error {
 	ctx, cancel := context.WithCancel(client.Context())
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	conn, err := s.config.Dial(leader)
+	upstream, err := s.config.Dial(ctx, leader)
 	if err != nil {
 		return status.Errorf(codes.Unavailable, "relaying to %s: %v", leader, err)
-	}
-	upstream, err := wire.NewTokensClient(conn).Exchange(ctx)
-	if err != nil {
-		return err
 	}
 	first.Hello.Relayed = true
 	go func() {
 		var err error
-		for m := first; err == nil; m, err = client.Recv() {
+		for m := first; err == nil; m, err = receive(client) {
 			if upstream.Send(m) != nil {
 				return // receiving says why
 			}
 		}
 		cancel()
 	}()
+	m := new(wire.ServerMessage)
 	for {
-		m, err := upstream.Recv()
+		err := upstream.Recv(m)
 		if welcome := m.GetWelcome(); welcome != nil {
 			welcome.Held += int64(held)
 		}

@@ -6,9 +6,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/wire"
@@ -55,7 +55,6 @@ func TestAHandOverThatDoesNotHappenIsTakenBack(t *testing.T) {
 
 // deafClient sends what it is given and reads nothing, so that sending to it blocks.
 type deafClient struct {
-	grpc.ServerStream
 	ctx   context.Context
 	sends chan *wire.ClientMessage
 }
@@ -67,12 +66,13 @@ func (d deafClient) Send(*wire.ServerMessage) error {
 	return d.ctx.Err()
 }
 
-func (d deafClient) Recv() (*wire.ClientMessage, error) {
+func (d deafClient) Recv(into *wire.ClientMessage) error {
 	select {
 	case m := <-d.sends:
-		return m, nil
+		proto.Merge(into, m)
+		return nil
 	case <-d.ctx.Done():
-		return nil, d.ctx.Err()
+		return d.ctx.Err()
 	}
 }
 

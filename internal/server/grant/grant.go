@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/internal/wire"
@@ -33,8 +31,8 @@ type Config struct {
 	// Address is this node's own, and Voters lists the nodes that may lead next.
 	Address string
 	Voters  func() []string
-	// Dial returns a shared connection to another member.
-	Dial func(address string) (grpc.ClientConnInterface, error)
+	// Dial begins a stream to another member, for a relay.
+	Dial wire.Dial
 	// Refuses reports that the node at an address is known to be gone.
 	Refuses func(ctx context.Context, address string) bool
 	// Authorize returns a gRPC status error unless the caller may use the namespace.
@@ -47,7 +45,6 @@ type Client = ledger.Client
 
 // Service is the token service of one node.
 type Service struct {
-	wire.UnimplementedTokensServer
 	config Config
 	clock  func() int64
 	life   context.Context

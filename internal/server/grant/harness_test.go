@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/wire"
-	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -28,7 +28,7 @@ const (
 	timeout = 50 * time.Millisecond
 )
 
-// cluster is real services and links, joined by gRPC over connections in memory.
+// cluster is real services and links, joined by connections in memory.
 // A shared store stands in for Raft. It is for use within a synctest bubble.
 type cluster struct {
 	t     *testing.T
@@ -67,13 +67,6 @@ func newCluster(t *testing.T, nodes int, list string) *cluster {
 }
 
 func (c *cluster) start(n *node) {
-	peers := map[string]*grpc.ClientConn{}
-	for _, peer := range c.nodes {
-		conn, err := peer.connect(new(atomic.Bool))
-		c.must(err)
-		c.t.Cleanup(func() { _ = conn.Close() })
-		peers[peer.address] = conn
-	}
 	n.Service = New(Config{
 		Logger: slog.New(slog.DiscardHandler), Hold: hold, Store: c.store, Commit: c.commit, Address: n.address, Voters: c.addresses,
 		Leader: func() string {
@@ -82,30 +75,30 @@ func (c *cluster) start(n *node) {
 			}
 			return ""
 		},
-		Dial:      func(address string) (grpc.ClientConnInterface, error) { return peers[address], nil },
+		Dial:      wire.NewDial(auth.Credentials{}, c.connectPeer),
 		Refuses:   func(context.Context, string) bool { return false },
 		Authorize: func(context.Context, string) error { return nil },
 		OnReport:  func(string, string, *wire.Report) {},
 	})
-	server := grpc.NewServer(grpc.StreamInterceptor(func(service any, s grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-		return handle(service, slowStream{s, &c.askCost})
-	}))
-	wire.RegisterTokensServer(server, n.Service)
+	tokens := wire.NewServer(func(s wire.ServerStream) error { return n.Exchange(slowStream{s, &c.askCost}) })
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tokens.Upgrade(w, r, func() error { return nil })
+	})}
 	go func() { _ = server.Serve(n.listener) }()
 	c.t.Cleanup(func() {
 		n.Close()
-		server.Stop()
+		_ = server.Close()
+		tokens.Close()
 	})
 }
 
 type slowStream struct {
-	grpc.ServerStream
+	wire.ServerStream
 	askCost *atomic.Int64
 }
 
-func (s slowStream) RecvMsg(into any) error {
-	err := s.ServerStream.RecvMsg(into)
-	m, _ := into.(*wire.ClientMessage)
+func (s slowStream) Recv(m *wire.ClientMessage) error {
+	err := s.ServerStream.Recv(m)
 	select {
 	case <-time.After(time.Duration(s.askCost.Load() * int64(len(m.GetAsks())))):
 	case <-s.Context().Done():
@@ -167,16 +160,8 @@ func (c *cluster) elect(n *node) {
 	}
 }
 
-func (n *node) connect(silent *atomic.Bool) (*grpc.ClientConn, error) {
-	return dial.Conn(n.address, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			if silent.Load() {
-				<-ctx.Done()
-				return nil, ctx.Err()
-			}
-			conn, err := n.listener.DialContext(ctx)
-			return lossyConn{conn, silent}, err
-		}))
+func (c *cluster) connectPeer(ctx context.Context, address string) (net.Conn, error) {
+	return c.nodes[slices.Index(c.addresses(), address)].listener.DialContext(ctx)
 }
 
 type lossyConn struct {
@@ -199,20 +184,25 @@ func (c lossyConn) Read(b []byte) (int, error) {
 	}
 }
 
-func (c *cluster) dial(address string) (*grpc.ClientConn, error) {
-	for _, n := range c.nodes {
-		if n.address == address && !n.refusing.Load() {
-			return n.connect(&n.silent)
-		}
+func (c *cluster) connectClient(ctx context.Context, address string) (net.Conn, error) {
+	i := slices.Index(c.addresses(), address)
+	if i < 0 || c.nodes[i].refusing.Load() {
+		return nil, errors.New("connection refused")
 	}
-	return nil, errors.New("connection refused")
+	n := c.nodes[i]
+	if n.silent.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	conn, err := n.listener.DialContext(ctx)
+	return lossyConn{conn, &n.silent}, err
 }
 
 type client struct{ *link.Link }
 
 // begin starts a client, and does not wait for it.
 func (c *cluster) begin(config link.Config) client {
-	config.Namespace, config.Dial, config.Logger = "default", c.dial, slog.New(slog.DiscardHandler)
+	config.Namespace, config.Dial, config.Logger = "default", wire.NewDial(auth.Credentials{}, c.connectClient), slog.New(slog.DiscardHandler)
 	if config.Servers == nil {
 		config.Servers = c.addresses()
 	}
