@@ -1,27 +1,28 @@
 package flow
 
-import "github.com/sluice/sluice/rules"
+import (
+	"github.com/sluice/sluice/internal/label"
+	"github.com/sluice/sluice/rules"
+)
 
 // access is an allow or deny list.
 type access struct {
 	*rules.Access
-	allow, deny map[string]bool
+	allows bool
+	values *label.Values
 }
 
 func newAccess(a *rules.Access) *access {
-	return &access{Access: a, allow: setOf(a.Allow), deny: setOf(a.Deny)}
-}
-
-func setOf(values []string) map[string]bool {
-	set := make(map[string]bool, len(values))
-	for _, v := range values {
-		set[v] = true
+	if len(a.Allow)+len(a.AllowPatterns) > 0 {
+		return &access{Access: a, allows: true, values: label.NewValues(a.Allow, a.AllowPatterns, false)}
 	}
-	return set
+	return &access{Access: a, values: label.NewValues(a.Deny, a.DenyPatterns, false)}
 }
 
-// admits passes a request that lacks the label, as Sentinel does.
 func (a *access) admits(req *Request) bool {
 	value := req.label(a.Label)
-	return value == "" || (!a.deny[value] && (len(a.allow) == 0 || a.allow[value]))
+	if value == "" && a.IfMissing != "" {
+		return a.IfMissing == rules.IfMissingSkip
+	}
+	return a.values.Has(value) == a.allows
 }

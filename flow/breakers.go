@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/guard/breaker"
+	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/rules"
 )
@@ -66,7 +67,7 @@ func (g *breakerGroup) retune(rule rules.Breaker) {
 func (g *breakerGroup) keepSelectedLocked(rule rules.Breaker) {
 	selects := func(resource string) bool { return resource == rule.Resource }
 	if rule.Pattern != "" && g.circuits.Len() > 0 {
-		selects = newPattern(rule.Pattern).matches
+		selects = label.NewPattern(rule.Pattern).Matches
 	}
 	var kept limit.Table[*circuit]
 	for resource, c := range g.circuits.All() {
@@ -81,7 +82,7 @@ func (g *breakerGroup) keepSelectedLocked(rule rules.Breaker) {
 func (g *breakerGroup) circuit(resource string, now int64) *circuit {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	key := tidyKey(&rules.Rule{}, resource)
+	key := label.Bounded(resource)
 	found := g.circuits.Get(key)
 	idle := func(_ string, c *circuit) bool { return c.calls.Load() == 0 && c.Idle(now) }
 	if found == nil && !g.circuits.Admit(maxBreakers, idle) {

@@ -78,13 +78,13 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s selection, req *
 	var buffer [4]claim
 	claims := buffer[:0]
 	for _, r := range s.rules {
-		if key, applies := req.keyFor(r.Rule.Rule); applies {
+		if key, applies := r.keyFor(req); applies {
 			claims = append(claims, claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, checks: true, counts: r.Related == ""})
 		}
 	}
 	for _, r := range s.counted {
 		// What the rule selects narrows whom it refuses, not whom it counts.
-		key := tidyKey(r.Rule.Rule, req.key(r.Per))
+		key := r.key(req)
 		claims = append(claims, claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, counts: true})
 	}
 	c.decideClaims(ctx, claims, limit.Ask{Count: count, Priority: req.Priority}, how, arm, t, d)
@@ -108,11 +108,11 @@ func (c *Controller) ReserveRule(ctx context.Context, req RuleRequest) (d Decisi
 	}
 	keys := []string{""}
 	if r.Keyed() && len(req.Keys) > 0 {
-		keys = slices.Compact(slices.Sorted(slices.Values(req.Keys)))
+		keys = r.Keys.Distinct(req.Keys)
 	}
 	claims := make([]claim, len(keys))
 	for i, key := range keys {
-		claims[i] = claim{Claim: tokens.Claim{Rule: r.Rule, Key: tidyKey(r.Rule.Rule, key)}, rule: r, checks: true, counts: r.Related == ""}
+		claims[i] = claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, checks: true, counts: r.Related == ""}
 	}
 	d.at = c.clock()
 	c.decideClaims(ctx, claims, limit.Ask{Count: count, Priority: req.Priority}, style{undoable: true}, false, nil, &d)

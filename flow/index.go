@@ -1,11 +1,10 @@
 package flow
 
 import (
-	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/internal/guard/system"
+	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/rules"
 )
@@ -31,6 +30,8 @@ type rule struct {
 	*limit.Rule
 	state   *ruleState
 	cluster bool // the token source decides it
+
+	conditions []condition
 }
 
 // selection is what one name or pattern selects.
@@ -59,8 +60,7 @@ type solo struct {
 }
 
 type pattern struct {
-	prefix string         // of every name that matches
-	whole  *regexp.Regexp // nil if the prefix is all that matters
+	label.Pattern
 	selection
 }
 
@@ -72,25 +72,10 @@ func newIndex(set *rules.Set) *index {
 	}
 }
 
-func newPattern(text string) *pattern {
-	if head, ok := strings.CutSuffix(text, ".*"); ok && regexp.QuoteMeta(head) == head {
-		return &pattern{prefix: head}
-	}
-	// The set is valid, so it compiles. A dot matches a newline too, or a caller
-	// could slip past a rule by putting one in a name.
-	p := &pattern{whole: regexp.MustCompile(`^(?s:` + text + `)$`)}
-	p.prefix, _ = p.whole.LiteralPrefix()
-	return p
-}
-
-func (p *pattern) matches(resource string) bool {
-	return strings.HasPrefix(resource, p.prefix) && (p.whole == nil || p.whole.MatchString(resource))
-}
-
 // selecting returns the selection of a resource or, if it is given, of a pattern.
 func (x *index) selecting(resource, text string) *selection {
 	if text != "" {
-		p := newPattern(text)
+		p := &pattern{Pattern: label.NewPattern(text)}
 		x.patterns = append(x.patterns, p)
 		return &p.selection
 	}
@@ -103,6 +88,7 @@ func (x *index) selecting(resource, text string) *selection {
 }
 
 func (x *index) addRule(r *rule) {
+	r.conditions = conditionsOf(r.Rule.Rule)
 	x.rules = append(x.rules, r)
 	x.byName[r.Name] = r
 	if r.Disabled {
@@ -135,7 +121,7 @@ func (x *index) complete(r *route, resource string) {
 	if len(r.rules) != 1 || len(r.counted)+len(r.breakers)+len(r.access) > 0 || x.system != nil || x.provisional {
 		return
 	}
-	if only := r.rules[0]; !only.Keyed() && !only.Shadow && only.Related == "" && len(only.Match)+len(only.Except) == 0 {
+	if only := r.rules[0]; !only.Keyed() && !only.Shadow && only.Related == "" && len(only.conditions) == 0 {
 		r.solo = solo{state: only.state, name: only.Name, params: only.Params}
 		if only.cluster {
 			r.solo.source = SourceCluster
@@ -146,7 +132,7 @@ func (x *index) complete(r *route, resource string) {
 // gather adds to s what patterns and defaults select for a resource.
 func (x *index) gather(s selection, resource string) selection {
 	for _, p := range x.patterns {
-		if p.matches(resource) {
+		if p.Matches(resource) {
 			s.rules = append(s.rules, p.rules...)
 			s.breakers = append(s.breakers, p.breakers...)
 			s.access = append(s.access, p.access...)

@@ -1,79 +1,87 @@
 package flow
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"maps"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
+	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
 )
 
-// longestKey bounds the memory of a key. A longer one is kept as a digest.
-const longestKey = 256
-
 func (r *Request) label(name string) string {
-	if name == "resource" {
+	if name == label.Resource {
 		return r.Resource
 	}
-	return r.Labels[name]
+	value := r.Labels[name]
+	if value == "" && r.Lookup != nil {
+		return r.Lookup(name)
+	}
+	return value
+}
+
+// A condition is what a rule's match or except says of one label.
+type condition struct {
+	label  string
+	values *label.Values
+	except bool
+}
+
+// conditionsOf compiles the match and except of a resolved rule.
+func conditionsOf(r *rules.Rule) (conditions []condition) {
+	add := func(values, patterns map[string][]string, except bool) {
+		names := slices.AppendSeq(slices.Collect(maps.Keys(values)), maps.Keys(patterns))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
+			ignoreCase := r.IgnoreCase && slices.Contains(r.Per, name)
+			conditions = append(conditions, condition{name, label.NewValues(values[name], patterns[name], ignoreCase), except})
+		}
+	}
+	if len(r.Match)+len(r.MatchAny)+len(r.MatchPatterns) > 0 {
+		wanted := map[string][]string{}
+		maps.Copy(wanted, r.MatchAny)
+		for name, value := range r.Match {
+			wanted[name] = []string{value}
+		}
+		add(wanted, r.MatchPatterns, false)
+	}
+	if len(r.Except)+len(r.ExceptPatterns) > 0 {
+		add(r.Except, r.ExceptPatterns, true)
+	}
+	return conditions
+}
+
+// unmet returns the first condition that keeps the rule from a request, or nil.
+func (r *rule) unmet(req *Request) *condition {
+	for i := range r.conditions {
+		if c := &r.conditions[i]; c.values.Has(req.label(c.label)) == c.except {
+			return c
+		}
+	}
+	return nil
 }
 
 // keyFor reports whether a rule on the request's resource applies, and to which budget.
-func (r *Request) keyFor(rule *rules.Rule) (key string, applies bool) {
-	if len(rule.Match) > 0 || len(rule.Except) > 0 {
-		for name, value := range rule.Match {
-			if r.label(name) != value {
-				return "", false
-			}
-		}
-		for name, values := range rule.Except {
-			if slices.Contains(values, r.label(name)) {
-				return "", false
-			}
-		}
+func (r *rule) keyFor(req *Request) (key string, applies bool) {
+	if r.unmet(req) != nil {
+		return "", false
 	}
-	if len(rule.Per) == 0 {
+	if len(r.Per) == 0 {
 		return "", true
 	}
-	key = r.key(rule.Per)
-	return tidyKey(rule, key), key != "" || rule.IfMissing != rules.IfMissingSkip
+	key = r.key(req)
+	return key, key != "" || r.IfMissing != rules.IfMissingSkip
 }
 
-// key joins the values of the named labels. It is "" if one is missing.
-func (r *Request) key(names []string) string {
-	if len(names) == 1 {
-		return r.label(names[0])
+// key returns the key that a request's labels make, whether or not the rule
+// applies to it. It is "" if a label is missing, or the rule has no `per`.
+func (r *rule) key(req *Request) string {
+	if len(r.Per) == 1 {
+		return r.Keys.One(req.label(r.Per[0]))
 	}
-	var buffer [128]byte
-	key := buffer[:0]
-	for i, name := range names {
-		value := r.label(name)
-		if value == "" {
-			return ""
-		}
-		if i > 0 {
-			key = append(key, ',')
-		}
-		for _, b := range []byte(value) {
-			if b == ',' || b == '\\' {
-				key = append(key, '\\')
-			}
-			key = append(key, b)
-		}
+	var buffer [8]string
+	values := buffer[:0]
+	for _, name := range r.Per {
+		values = append(values, req.label(name))
 	}
-	return string(key)
-}
-
-// tidyKey makes a key fit to store, send and show, and keeps it distinct.
-func tidyKey(rule *rules.Rule, key string) string {
-	if len(key) <= longestKey && utf8.ValidString(key) {
-		return key
-	}
-	if _, named := rule.Overrides[key]; named {
-		return key
-	}
-	digest := sha256.Sum256([]byte(key))
-	return strings.ToValidUTF8(key[:min(len(key), 64)], "?") + "#" + hex.EncodeToString(digest[:16])
+	return r.Keys.Join(values)
 }

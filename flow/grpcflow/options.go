@@ -56,11 +56,7 @@ func AddressLabel(name string, trusted ...netip.Prefix) Option {
 			if !ok || from.Addr == nil {
 				return ""
 			}
-			addr, ok := label.ParseAddress(from.Addr.String())
-			if !ok {
-				return ""
-			}
-			return label.Address(label.Client(addr, g.metadata(ctx, "x-forwarded-for"), trusted))
+			return label.Client(from.Addr.String(), g.metadata(ctx, "x-forwarded-for"), trusted)
 		})(g)
 	}
 }

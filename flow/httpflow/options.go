@@ -96,11 +96,7 @@ func QueryLabel(name, parameter string) Option {
 func AddressLabel(name string, trusted ...netip.Prefix) Option {
 	trusted = slices.Clone(trusted)
 	return Label(name, func(r *http.Request) string {
-		peer, ok := label.ParseAddress(r.RemoteAddr)
-		if !ok {
-			return ""
-		}
-		return label.Address(label.Client(peer, r.Header["X-Forwarded-For"], trusted))
+		return label.Client(r.RemoteAddr, r.Header["X-Forwarded-For"], trusted)
 	})
 }
 

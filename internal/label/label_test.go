@@ -21,11 +21,12 @@ func TestClient(t *testing.T) {
 		{"not an address", "10.0.0.1:1", []string{"198.51.100.1, unknown"}, "10.0.0.1"},
 		{"with a port", "10.0.0.1:1", []string{"198.51.100.1:4711"}, "198.51.100.1"},
 		{"mapped peer", "[::ffff:10.0.0.1]:1", []string{"::ffff:198.51.100.1"}, "198.51.100.1"},
-		{"IPv6", "10.0.0.1:1", []string{"[2001:DB8:0:1:2:3:4:5]:80"}, "2001:db8:0:1::/64"},
-		{"zone", "[fe80::1%eth0]:1", nil, "fe80::/64"},
+		{"IPv6", "10.0.0.1:1", []string{"[2001:DB8:0:1:2:3:4:5]:80"}, "2001:db8:0:1:2:3:4:5"},
+		{"zone", "[fe80::1%eth0]:1", nil, "fe80::1"},
+		{"NAT64", "[64:ff9b::192.0.2.1]:1", nil, "192.0.2.1"},
+		{"no address", "@", []string{"198.51.100.1"}, ""},
 	} {
-		peer, _ := ParseAddress(c.peer)
-		if got := Address(Client(peer, c.forwarded, trusted)); got != c.want {
+		if got := Client(c.peer, c.forwarded, trusted); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}

@@ -2,7 +2,10 @@ package limit
 
 import (
 	"hash/fnv"
+	"maps"
+	"slices"
 
+	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -17,12 +20,15 @@ type Rule struct {
 	// Strict hides the rule's own field: a shadow rule never waits for a commit.
 	Strict bool
 
+	Keys *label.Keys // makes the keys of its budgets, and finds their overrides
+
 	overrides map[string]*Params
 }
 
 // Compile prepares a resolved rule for a fleet with the given number of clients.
 func Compile(r *rules.Rule, clients int) *Rule {
 	c := &Rule{Rule: r, Params: newParams(r, r.Limit, clients)}
+	c.Keys = label.NewKeys(r.Per, r.IgnoreCase, r.IPv6Prefix, slices.Sorted(maps.Keys(r.Overrides)))
 	c.ID = c.Lineage()
 	c.Strict = r.Strict && !r.Shadow
 	c.Durable = c.Strict || c.Params.Long() || c.Params.Warms()
@@ -39,8 +45,8 @@ func Compile(r *rules.Rule, clients int) *Rule {
 
 // For returns the params of one key's budget.
 func (r *Rule) For(key string) *Params {
-	if p, ok := r.overrides[key]; ok {
-		return p
+	if written, ok := r.Keys.Override(key); ok {
+		return r.overrides[written]
 	}
 	return r.Params
 }
@@ -66,8 +72,8 @@ func (r *Rule) FallbackParams() *Params {
 // the state of the earlier.
 func (r *Rule) Lineage() uint64 {
 	text := r.Name + "\x00" + string(r.Scope)
-	for _, label := range r.Per {
-		text += "\x00" + label
+	for _, name := range r.Per {
+		text += "\x00" + name
 	}
 	if r.Params.Slots() {
 		text += "\x01"

@@ -97,7 +97,7 @@ func parseCheck(r *http.Request) (namespace string, req flow.Request, err error)
 			if !ok {
 				return "", req, fmt.Errorf("X-Forwarded-For ends in %.64q, which is not an IP address", last)
 			}
-			req.Labels[value] = label.Address(addr)
+			req.Labels[value] = addr.String()
 		case kind == "label" && name != "":
 			if query.Has("header."+name) || query.Get("address") == name {
 				return "", req, twoSources(name)

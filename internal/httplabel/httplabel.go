@@ -1,0 +1,84 @@
+// Package httplabel reads the labels that a rule can take from an HTTP request
+// by naming them: method, path, host, ip, header.NAME, query.NAME and cookie.NAME.
+package httplabel
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"net/netip"
+	"path"
+	"strings"
+
+	"github.com/sluice/sluice/internal/label"
+)
+
+// Value returns the label of that name, or "" if the request lacks it or the name
+// is none of those above. Of several values it returns the first, as a handler
+// would read it. The ip is the request's RemoteAddr, or what X-Forwarded-For says
+// as far as proxies within trusted wrote it.
+func Value(r *http.Request, name string, trusted []netip.Prefix) string {
+	switch name {
+	case "method":
+		return cmp.Or(r.Method, http.MethodGet)
+	case "path":
+		return cleanPath(r.URL.Path)
+	case "host":
+		return Host(cmp.Or(r.Host, r.URL.Host))
+	case label.IP:
+		return label.Client(r.RemoteAddr, r.Header["X-Forwarded-For"], trusted)
+	}
+	switch kind, key, _ := strings.Cut(name, "."); {
+	case key == "":
+	case kind == "header":
+		return Header(r, key)
+	case kind == "query" && r.URL.RawQuery != "":
+		return r.URL.Query().Get(key)
+	case kind == "cookie":
+		return Cookie(r.Header["Cookie"], key)
+	}
+	return ""
+}
+
+// Header returns the first value of a header, Host included, which net/http keeps apart.
+func Header(r *http.Request, name string) string {
+	if strings.EqualFold(name, "Host") {
+		return r.Host
+	}
+	return r.Header.Get(name)
+}
+
+// Cookie returns the value of a cookie, given a request's Cookie lines.
+func Cookie(lines []string, name string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	cookie, err := (&http.Request{Header: http.Header{"Cookie": lines}}).Cookie(name)
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+// Host returns the one spelling of a host: in lower case, without port or final dot.
+func Host(authority string) string {
+	if strings.Contains(authority, ":") {
+		if host, _, err := net.SplitHostPort(authority); err == nil {
+			authority = host
+		}
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(authority, "[]"), "."))
+}
+
+// cleanPath resolves dots and repeated slashes, and keeps a final slash, as
+// http.ServeMux does before it routes.
+func cleanPath(decoded string) string {
+	if !strings.HasPrefix(decoded, "/") {
+		decoded = "/" + decoded
+	}
+	clean := path.Clean(decoded)
+	if clean != "/" && strings.HasSuffix(decoded, "/") {
+		return clean + "/"
+	}
+	return clean
+}
