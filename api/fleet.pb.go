@@ -130,10 +130,22 @@ type FleetOverview struct {
 	// How many rules pass the filter.
 	Matched uint32 `protobuf:"varint,10,opt,name=matched,proto3" json:"matched,omitempty"`
 	// Clients in fallback come first, then those that lag, then the rest by name, doors last.
-	Clients       []*FleetClientState `protobuf:"bytes,11,rep,name=clients,proto3" json:"clients,omitempty"`
-	Breakers      []*FleetBreaker     `protobuf:"bytes,12,rep,name=breakers,proto3" json:"breakers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Clients  []*FleetClientState `protobuf:"bytes,11,rep,name=clients,proto3" json:"clients,omitempty"`
+	Breakers []*FleetBreaker     `protobuf:"bytes,12,rep,name=breakers,proto3" json:"breakers,omitempty"`
+	// The busiest resources that no rule names, at most 20, busiest first.
+	Uncovered []*FleetName `protobuf:"bytes,13,rep,name=uncovered,proto3" json:"uncovered,omitempty"`
+	// Requests a second for all such resources, listed or not.
+	UncoveredRate float64 `protobuf:"fixed64,14,opt,name=uncovered_rate,json=uncoveredRate,proto3" json:"uncovered_rate,omitempty"`
+	// The namespaces that were asked for lately, have never had rules, and that
+	// the caller may view. Their requests are not limited.
+	UnknownNamespaces []*FleetName `protobuf:"bytes,15,rep,name=unknown_namespaces,json=unknownNamespaces,proto3" json:"unknown_namespaces,omitempty"`
+	// The names of the rules that are idle, and of those whose label is missing,
+	// at most 20 of each, whatever the page. See FleetRule.
+	IdleRules         []string `protobuf:"bytes,16,rep,name=idle_rules,json=idleRules,proto3" json:"idle_rules,omitempty"`
+	IdleCount         uint32   `protobuf:"varint,17,opt,name=idle_count,json=idleCount,proto3" json:"idle_count,omitempty"`
+	LabelMissingRules []string `protobuf:"bytes,18,rep,name=label_missing_rules,json=labelMissingRules,proto3" json:"label_missing_rules,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *FleetOverview) Reset() {
@@ -250,6 +262,102 @@ func (x *FleetOverview) GetBreakers() []*FleetBreaker {
 	return nil
 }
 
+func (x *FleetOverview) GetUncovered() []*FleetName {
+	if x != nil {
+		return x.Uncovered
+	}
+	return nil
+}
+
+func (x *FleetOverview) GetUncoveredRate() float64 {
+	if x != nil {
+		return x.UncoveredRate
+	}
+	return 0
+}
+
+func (x *FleetOverview) GetUnknownNamespaces() []*FleetName {
+	if x != nil {
+		return x.UnknownNamespaces
+	}
+	return nil
+}
+
+func (x *FleetOverview) GetIdleRules() []string {
+	if x != nil {
+		return x.IdleRules
+	}
+	return nil
+}
+
+func (x *FleetOverview) GetIdleCount() uint32 {
+	if x != nil {
+		return x.IdleCount
+	}
+	return 0
+}
+
+func (x *FleetOverview) GetLabelMissingRules() []string {
+	if x != nil {
+		return x.LabelMissingRules
+	}
+	return nil
+}
+
+// FleetName is a resource or a namespace, with its requests a second over the
+// last minute or two. A high rate is an estimate.
+type FleetName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Rate          float64                `protobuf:"fixed64,2,opt,name=rate,proto3" json:"rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FleetName) Reset() {
+	*x = FleetName{}
+	mi := &file_sluice_v1_fleet_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FleetName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FleetName) ProtoMessage() {}
+
+func (x *FleetName) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_fleet_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FleetName.ProtoReflect.Descriptor instead.
+func (*FleetName) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FleetName) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FleetName) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
 // FleetRates are tokens a second, averaged over five seconds.
 type FleetRates struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -271,7 +379,7 @@ type FleetRates struct {
 
 func (x *FleetRates) Reset() {
 	*x = FleetRates{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[2]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +391,7 @@ func (x *FleetRates) String() string {
 func (*FleetRates) ProtoMessage() {}
 
 func (x *FleetRates) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[2]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +404,7 @@ func (x *FleetRates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetRates.ProtoReflect.Descriptor instead.
 func (*FleetRates) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{2}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FleetRates) GetOffered() float64 {
@@ -366,15 +474,28 @@ type FleetRule struct {
 	LimitRate *float64    `protobuf:"fixed64,11,opt,name=limit_rate,json=limitRate,proto3,oneof" json:"limit_rate,omitempty"`
 	Rates     *FleetRates `protobuf:"bytes,12,opt,name=rates,proto3" json:"rates,omitempty"`
 	// The busiest keys lately, at most 10, most offered first.
-	TopKeys       []*FleetKey  `protobuf:"bytes,13,rep,name=top_keys,json=topKeys,proto3" json:"top_keys,omitempty"`
-	Trend         *FleetSeries `protobuf:"bytes,14,opt,name=trend,proto3" json:"trend,omitempty"`
+	TopKeys []*FleetKey  `protobuf:"bytes,13,rep,name=top_keys,json=topKeys,proto3" json:"top_keys,omitempty"`
+	Trend   *FleetSeries `protobuf:"bytes,14,opt,name=trend,proto3" json:"trend,omitempty"`
+	// The keys with the most refusals lately, at most 10, most refused first. Those
+	// of a shadow rule are the refusals that it would have made.
+	TopRefused []*FleetKey `protobuf:"bytes,15,rep,name=top_refused,json=topRefused,proto3" json:"top_refused,omitempty"`
+	// The keys that have a budget now: on the leader for a cluster rule, and summed
+	// over clients for a local one.
+	Keys uint64 `protobuf:"varint,16,opt,name=keys,proto3" json:"keys,omitempty"`
+	// Tokens of keys past max_keys, since this leader began.
+	Overflow uint64 `protobuf:"varint,17,opt,name=overflow,proto3" json:"overflow,omitempty"`
+	// It has matched no request for ten minutes, or since it or this leader began.
+	// A rule is not called idle in its first ten seconds, or while it is disabled.
+	Idle bool `protobuf:"varint,18,opt,name=idle,proto3" json:"idle,omitempty"`
+	// Every request that it saw lately lacked one of its `per` labels.
+	LabelMissing  bool `protobuf:"varint,19,opt,name=label_missing,json=labelMissing,proto3" json:"label_missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FleetRule) Reset() {
 	*x = FleetRule{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[3]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +507,7 @@ func (x *FleetRule) String() string {
 func (*FleetRule) ProtoMessage() {}
 
 func (x *FleetRule) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[3]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +520,7 @@ func (x *FleetRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetRule.ProtoReflect.Descriptor instead.
 func (*FleetRule) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{3}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FleetRule) GetName() string {
@@ -500,6 +621,41 @@ func (x *FleetRule) GetTrend() *FleetSeries {
 	return nil
 }
 
+func (x *FleetRule) GetTopRefused() []*FleetKey {
+	if x != nil {
+		return x.TopRefused
+	}
+	return nil
+}
+
+func (x *FleetRule) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *FleetRule) GetOverflow() uint64 {
+	if x != nil {
+		return x.Overflow
+	}
+	return 0
+}
+
+func (x *FleetRule) GetIdle() bool {
+	if x != nil {
+		return x.Idle
+	}
+	return false
+}
+
+func (x *FleetRule) GetLabelMissing() bool {
+	if x != nil {
+		return x.LabelMissing
+	}
+	return false
+}
+
 // FleetKey is one key's traffic in tokens a second. Each client reports only
 // its busiest keys, so these are lower bounds.
 type FleetKey struct {
@@ -513,7 +669,7 @@ type FleetKey struct {
 
 func (x *FleetKey) Reset() {
 	*x = FleetKey{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[4]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +681,7 @@ func (x *FleetKey) String() string {
 func (*FleetKey) ProtoMessage() {}
 
 func (x *FleetKey) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[4]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +694,7 @@ func (x *FleetKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetKey.ProtoReflect.Descriptor instead.
 func (*FleetKey) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{4}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FleetKey) GetKey() string {
@@ -583,7 +739,7 @@ type FleetSeries struct {
 
 func (x *FleetSeries) Reset() {
 	*x = FleetSeries{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[5]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +751,7 @@ func (x *FleetSeries) String() string {
 func (*FleetSeries) ProtoMessage() {}
 
 func (x *FleetSeries) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[5]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +764,7 @@ func (x *FleetSeries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetSeries.ProtoReflect.Descriptor instead.
 func (*FleetSeries) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{5}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FleetSeries) GetEndMs() int64 {
@@ -687,15 +843,17 @@ type FleetClientState struct {
 	// FleetDetail, and the mean over the rules it uses in a FleetOverview.
 	Share float64 `protobuf:"fixed64,11,opt,name=share,proto3" json:"share,omitempty"`
 	// Tokens a second over all rules, by its last report.
-	Offered       float64 `protobuf:"fixed64,12,opt,name=offered,proto3" json:"offered,omitempty"`
-	Refused       float64 `protobuf:"fixed64,13,opt,name=refused,proto3" json:"refused,omitempty"`
+	Offered float64 `protobuf:"fixed64,12,opt,name=offered,proto3" json:"offered,omitempty"`
+	Refused float64 `protobuf:"fixed64,13,opt,name=refused,proto3" json:"refused,omitempty"`
+	// The address of the node that is standing in for the leader, if any.
+	StandIn       string `protobuf:"bytes,14,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FleetClientState) Reset() {
 	*x = FleetClientState{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[6]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +865,7 @@ func (x *FleetClientState) String() string {
 func (*FleetClientState) ProtoMessage() {}
 
 func (x *FleetClientState) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[6]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +878,7 @@ func (x *FleetClientState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetClientState.ProtoReflect.Descriptor instead.
 func (*FleetClientState) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{6}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FleetClientState) GetId() string {
@@ -814,6 +972,13 @@ func (x *FleetClientState) GetRefused() float64 {
 	return 0
 }
 
+func (x *FleetClientState) GetStandIn() string {
+	if x != nil {
+		return x.StandIn
+	}
+	return ""
+}
+
 // FleetBreaker counts the clients in which a breaker is in each state.
 type FleetBreaker struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -828,7 +993,7 @@ type FleetBreaker struct {
 
 func (x *FleetBreaker) Reset() {
 	*x = FleetBreaker{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[7]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1005,7 @@ func (x *FleetBreaker) String() string {
 func (*FleetBreaker) ProtoMessage() {}
 
 func (x *FleetBreaker) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[7]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1018,7 @@ func (x *FleetBreaker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetBreaker.ProtoReflect.Descriptor instead.
 func (*FleetBreaker) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{7}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FleetBreaker) GetName() string {
@@ -893,11 +1058,13 @@ func (x *FleetBreaker) GetHalfOpen() uint32 {
 
 type FleetAlert struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "no-leader", "clients-in-fallback", "revision-lag", "rule-refusing" or "above-limit".
+	// "no-leader", "voter-down", "clock-skew", "clients-in-fallback", "revision-lag",
+	// "unknown-namespace", "rule-refusing", "above-limit", "keys-overflow",
+	// "label-missing" or "not-enforced".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// "critical" or "warning".
 	Severity string `protobuf:"bytes,2,opt,name=severity,proto3" json:"severity,omitempty"`
-	// Set for the two kinds that concern one rule.
+	// Set for the kinds that concern one rule.
 	Rule string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
 	// One sentence for a person.
 	Summary       string `protobuf:"bytes,4,opt,name=summary,proto3" json:"summary,omitempty"`
@@ -907,7 +1074,7 @@ type FleetAlert struct {
 
 func (x *FleetAlert) Reset() {
 	*x = FleetAlert{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[8]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1086,7 @@ func (x *FleetAlert) String() string {
 func (*FleetAlert) ProtoMessage() {}
 
 func (x *FleetAlert) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[8]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1099,7 @@ func (x *FleetAlert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetAlert.ProtoReflect.Descriptor instead.
 func (*FleetAlert) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{8}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FleetAlert) GetKind() string {
@@ -974,7 +1141,7 @@ type FleetDetailRequest struct {
 
 func (x *FleetDetailRequest) Reset() {
 	*x = FleetDetailRequest{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[9]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1153,7 @@ func (x *FleetDetailRequest) String() string {
 func (*FleetDetailRequest) ProtoMessage() {}
 
 func (x *FleetDetailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[9]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1166,7 @@ func (x *FleetDetailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetDetailRequest.ProtoReflect.Descriptor instead.
 func (*FleetDetailRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{9}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FleetDetailRequest) GetNamespace() string {
@@ -1031,7 +1198,7 @@ type FleetDetail struct {
 
 func (x *FleetDetail) Reset() {
 	*x = FleetDetail{}
-	mi := &file_sluice_v1_fleet_proto_msgTypes[10]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1210,7 @@ func (x *FleetDetail) String() string {
 func (*FleetDetail) ProtoMessage() {}
 
 func (x *FleetDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_fleet_proto_msgTypes[10]
+	mi := &file_sluice_v1_fleet_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1223,7 @@ func (x *FleetDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetDetail.ProtoReflect.Descriptor instead.
 func (*FleetDetail) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{10}
+	return file_sluice_v1_fleet_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FleetDetail) GetRule() *FleetRule {
@@ -1098,7 +1265,7 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"\x04sort\x18\x03 \x01(\tR\x04sort\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\rR\x06offset\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06trends\x18\x06 \x01(\bR\x06trends\"\xc7\x03\n" +
+	"\x06trends\x18\x06 \x01(\bR\x06trends\"\xd5\x05\n" +
 	"\rFleetOverview\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1e\n" +
 	"\n" +
@@ -1115,7 +1282,18 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"\amatched\x18\n" +
 	" \x01(\rR\amatched\x125\n" +
 	"\aclients\x18\v \x03(\v2\x1b.sluice.v1.FleetClientStateR\aclients\x123\n" +
-	"\bbreakers\x18\f \x03(\v2\x17.sluice.v1.FleetBreakerR\bbreakers\"\xd8\x01\n" +
+	"\bbreakers\x18\f \x03(\v2\x17.sluice.v1.FleetBreakerR\bbreakers\x122\n" +
+	"\tuncovered\x18\r \x03(\v2\x14.sluice.v1.FleetNameR\tuncovered\x12%\n" +
+	"\x0euncovered_rate\x18\x0e \x01(\x01R\runcoveredRate\x12C\n" +
+	"\x12unknown_namespaces\x18\x0f \x03(\v2\x14.sluice.v1.FleetNameR\x11unknownNamespaces\x12\x1d\n" +
+	"\n" +
+	"idle_rules\x18\x10 \x03(\tR\tidleRules\x12\x1d\n" +
+	"\n" +
+	"idle_count\x18\x11 \x01(\rR\tidleCount\x12.\n" +
+	"\x13label_missing_rules\x18\x12 \x03(\tR\x11labelMissingRules\"3\n" +
+	"\tFleetName\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\xd8\x01\n" +
 	"\n" +
 	"FleetRates\x12\x18\n" +
 	"\aoffered\x18\x01 \x01(\x01R\aoffered\x12\x1a\n" +
@@ -1125,7 +1303,7 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"\x0eshadow_refused\x18\x05 \x01(\x01R\rshadowRefused\x12\x1a\n" +
 	"\bfallback\x18\x06 \x01(\x01R\bfallback\x12\x1f\n" +
 	"\vresponse_ms\x18\a \x01(\x01R\n" +
-	"responseMs\"\xb4\x03\n" +
+	"responseMs\"\xd3\x04\n" +
 	"\tFleetRule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x18\n" +
@@ -1142,7 +1320,13 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"limit_rate\x18\v \x01(\x01H\x00R\tlimitRate\x88\x01\x01\x12+\n" +
 	"\x05rates\x18\f \x01(\v2\x15.sluice.v1.FleetRatesR\x05rates\x12.\n" +
 	"\btop_keys\x18\r \x03(\v2\x13.sluice.v1.FleetKeyR\atopKeys\x12,\n" +
-	"\x05trend\x18\x0e \x01(\v2\x16.sluice.v1.FleetSeriesR\x05trendB\r\n" +
+	"\x05trend\x18\x0e \x01(\v2\x16.sluice.v1.FleetSeriesR\x05trend\x124\n" +
+	"\vtop_refused\x18\x0f \x03(\v2\x13.sluice.v1.FleetKeyR\n" +
+	"topRefused\x12\x12\n" +
+	"\x04keys\x18\x10 \x01(\x04R\x04keys\x12\x1a\n" +
+	"\boverflow\x18\x11 \x01(\x04R\boverflow\x12\x12\n" +
+	"\x04idle\x18\x12 \x01(\bR\x04idle\x12#\n" +
+	"\rlabel_missing\x18\x13 \x01(\bR\flabelMissingB\r\n" +
 	"\v_limit_rate\"P\n" +
 	"\bFleetKey\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
@@ -1158,7 +1342,7 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"\vresponse_ms\x18\a \x03(\x02R\n" +
 	"responseMs\x12\x1d\n" +
 	"\n" +
-	"limit_rate\x18\b \x03(\x02R\tlimitRate\"\xeb\x02\n" +
+	"limit_rate\x18\b \x03(\x02R\tlimitRate\"\x86\x03\n" +
 	"\x10FleetClientState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1173,7 +1357,8 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	" \x01(\x03R\x0eoverrideLeftMs\x12\x14\n" +
 	"\x05share\x18\v \x01(\x01R\x05share\x12\x18\n" +
 	"\aoffered\x18\f \x01(\x01R\aoffered\x12\x18\n" +
-	"\arefused\x18\r \x01(\x01R\arefused\"\x87\x01\n" +
+	"\arefused\x18\r \x01(\x01R\arefused\x12\x19\n" +
+	"\bstand_in\x18\x0e \x01(\tR\astandIn\"\x87\x01\n" +
 	"\fFleetBreaker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x16\n" +
@@ -1210,42 +1395,46 @@ func file_sluice_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_fleet_proto_rawDescData
 }
 
-var file_sluice_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_sluice_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_sluice_v1_fleet_proto_goTypes = []any{
 	(*FleetOverviewRequest)(nil), // 0: sluice.v1.FleetOverviewRequest
 	(*FleetOverview)(nil),        // 1: sluice.v1.FleetOverview
-	(*FleetRates)(nil),           // 2: sluice.v1.FleetRates
-	(*FleetRule)(nil),            // 3: sluice.v1.FleetRule
-	(*FleetKey)(nil),             // 4: sluice.v1.FleetKey
-	(*FleetSeries)(nil),          // 5: sluice.v1.FleetSeries
-	(*FleetClientState)(nil),     // 6: sluice.v1.FleetClientState
-	(*FleetBreaker)(nil),         // 7: sluice.v1.FleetBreaker
-	(*FleetAlert)(nil),           // 8: sluice.v1.FleetAlert
-	(*FleetDetailRequest)(nil),   // 9: sluice.v1.FleetDetailRequest
-	(*FleetDetail)(nil),          // 10: sluice.v1.FleetDetail
+	(*FleetName)(nil),            // 2: sluice.v1.FleetName
+	(*FleetRates)(nil),           // 3: sluice.v1.FleetRates
+	(*FleetRule)(nil),            // 4: sluice.v1.FleetRule
+	(*FleetKey)(nil),             // 5: sluice.v1.FleetKey
+	(*FleetSeries)(nil),          // 6: sluice.v1.FleetSeries
+	(*FleetClientState)(nil),     // 7: sluice.v1.FleetClientState
+	(*FleetBreaker)(nil),         // 8: sluice.v1.FleetBreaker
+	(*FleetAlert)(nil),           // 9: sluice.v1.FleetAlert
+	(*FleetDetailRequest)(nil),   // 10: sluice.v1.FleetDetailRequest
+	(*FleetDetail)(nil),          // 11: sluice.v1.FleetDetail
 }
 var file_sluice_v1_fleet_proto_depIdxs = []int32{
-	8,  // 0: sluice.v1.FleetOverview.alerts:type_name -> sluice.v1.FleetAlert
-	2,  // 1: sluice.v1.FleetOverview.total:type_name -> sluice.v1.FleetRates
-	3,  // 2: sluice.v1.FleetOverview.rules:type_name -> sluice.v1.FleetRule
-	6,  // 3: sluice.v1.FleetOverview.clients:type_name -> sluice.v1.FleetClientState
-	7,  // 4: sluice.v1.FleetOverview.breakers:type_name -> sluice.v1.FleetBreaker
-	2,  // 5: sluice.v1.FleetRule.rates:type_name -> sluice.v1.FleetRates
-	4,  // 6: sluice.v1.FleetRule.top_keys:type_name -> sluice.v1.FleetKey
-	5,  // 7: sluice.v1.FleetRule.trend:type_name -> sluice.v1.FleetSeries
-	3,  // 8: sluice.v1.FleetDetail.rule:type_name -> sluice.v1.FleetRule
-	5,  // 9: sluice.v1.FleetDetail.minute:type_name -> sluice.v1.FleetSeries
-	5,  // 10: sluice.v1.FleetDetail.history:type_name -> sluice.v1.FleetSeries
-	6,  // 11: sluice.v1.FleetDetail.clients:type_name -> sluice.v1.FleetClientState
-	0,  // 12: sluice.v1.Fleet.Overview:input_type -> sluice.v1.FleetOverviewRequest
-	9,  // 13: sluice.v1.Fleet.Detail:input_type -> sluice.v1.FleetDetailRequest
-	1,  // 14: sluice.v1.Fleet.Overview:output_type -> sluice.v1.FleetOverview
-	10, // 15: sluice.v1.Fleet.Detail:output_type -> sluice.v1.FleetDetail
-	14, // [14:16] is the sub-list for method output_type
-	12, // [12:14] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 0: sluice.v1.FleetOverview.alerts:type_name -> sluice.v1.FleetAlert
+	3,  // 1: sluice.v1.FleetOverview.total:type_name -> sluice.v1.FleetRates
+	4,  // 2: sluice.v1.FleetOverview.rules:type_name -> sluice.v1.FleetRule
+	7,  // 3: sluice.v1.FleetOverview.clients:type_name -> sluice.v1.FleetClientState
+	8,  // 4: sluice.v1.FleetOverview.breakers:type_name -> sluice.v1.FleetBreaker
+	2,  // 5: sluice.v1.FleetOverview.uncovered:type_name -> sluice.v1.FleetName
+	2,  // 6: sluice.v1.FleetOverview.unknown_namespaces:type_name -> sluice.v1.FleetName
+	3,  // 7: sluice.v1.FleetRule.rates:type_name -> sluice.v1.FleetRates
+	5,  // 8: sluice.v1.FleetRule.top_keys:type_name -> sluice.v1.FleetKey
+	6,  // 9: sluice.v1.FleetRule.trend:type_name -> sluice.v1.FleetSeries
+	5,  // 10: sluice.v1.FleetRule.top_refused:type_name -> sluice.v1.FleetKey
+	4,  // 11: sluice.v1.FleetDetail.rule:type_name -> sluice.v1.FleetRule
+	6,  // 12: sluice.v1.FleetDetail.minute:type_name -> sluice.v1.FleetSeries
+	6,  // 13: sluice.v1.FleetDetail.history:type_name -> sluice.v1.FleetSeries
+	7,  // 14: sluice.v1.FleetDetail.clients:type_name -> sluice.v1.FleetClientState
+	0,  // 15: sluice.v1.Fleet.Overview:input_type -> sluice.v1.FleetOverviewRequest
+	10, // 16: sluice.v1.Fleet.Detail:input_type -> sluice.v1.FleetDetailRequest
+	1,  // 17: sluice.v1.Fleet.Overview:output_type -> sluice.v1.FleetOverview
+	11, // 18: sluice.v1.Fleet.Detail:output_type -> sluice.v1.FleetDetail
+	17, // [17:19] is the sub-list for method output_type
+	15, // [15:17] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_fleet_proto_init() }
@@ -1253,14 +1442,14 @@ func file_sluice_v1_fleet_proto_init() {
 	if File_sluice_v1_fleet_proto != nil {
 		return
 	}
-	file_sluice_v1_fleet_proto_msgTypes[3].OneofWrappers = []any{}
+	file_sluice_v1_fleet_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_fleet_proto_rawDesc), len(file_sluice_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

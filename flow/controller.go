@@ -6,7 +6,7 @@
 // and is used in the same way.
 //
 // All rules that match a request must admit it, and a refused request spends
-// nothing in any of them. A resource with no rule is admitted and costs no memory.
+// nothing in any of them. A resource with no rule is admitted and gets no state.
 package flow
 
 import (
@@ -30,6 +30,7 @@ type Controller struct {
 	calls   sync.Pool // of *tokens.Call
 
 	systemRefused, accessRefused atomic.Uint64
+	uncovered
 
 	mu       sync.Mutex // serialises changes of rules
 	base     *index

@@ -18,6 +18,7 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 	}
 	route := x.route(req.Resource)
 	if route == nil && len(x.patterns)+len(x.defaultBreakers) == 0 && x.system == nil {
+		c.countUncovered(req)
 		d.Allowed = true
 		return
 	}
@@ -74,6 +75,9 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s selection, req *
 	t, ok := c.passGuards(x, &s, req, count, how.peek, d)
 	if !ok {
 		return
+	}
+	if len(s.rules)+len(s.counted) == 0 {
+		c.countUncovered(req)
 	}
 	var buffer [4]claim
 	claims := buffer[:0]

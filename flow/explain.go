@@ -61,7 +61,7 @@ func (x *index) matches(req *Request) (matches []Match) {
 		matches = append(matches, Match{Kind: "breaker", Name: group.name})
 	}
 	for _, r := range s.rules {
-		if key, applies := r.keyFor(req); applies {
+		if key, applies := r.find(req); applies {
 			l, _ := r.limitFor(req, key)
 			matches = append(matches, Match{Kind: "rule", Name: r.Name, Rule: r.Rule.Rule, Key: key, Limit: l})
 		}
@@ -147,8 +147,9 @@ func (x *index) misses(req *Request) (misses []Match) {
 // whyNot says why a rule that names the request's resource does not apply, or
 // returns "" if it does.
 func (r *rule) whyNot(req *Request) string {
-	_, applies := r.keyFor(req)
-	switch c := r.unmet(req); {
+	_, applies := r.find(req)
+	c := r.unmet(req)
+	switch {
 	case r.Disabled:
 		return "it is disabled"
 	case applies:
@@ -158,7 +159,7 @@ func (r *rule) whyNot(req *Request) string {
 	case c.except:
 		return describeLabel(req, c.label) + ", which except skips"
 	}
-	return describeLabel(req, c.label) + ", and match needs " + r.wanted(r.unmet(req).label)
+	return describeLabel(req, c.label) + ", and match needs " + r.wanted(c.label)
 }
 
 // wanted describes the values that the rule's match takes for a label.

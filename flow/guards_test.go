@@ -135,7 +135,7 @@ access:
 	wantRefusal(t, r.try("r origin=web ip=192.0.2.1"), flow.ReasonAccess, "banned")
 	wantRefusal(t, r.try("other ip=192.0.2.1"), flow.ReasonAccess, "banned")
 	r.admits("other origin=bot", 1, 1)
-	r.admits("r", 1, 1)
-	r.admits("r origin=cli ip=192.0.2.2", 2, 5)
-	wantBetween(t, "refusals", int(r.Stats().AccessRefused), 4, 4)
+	wantRefusal(t, r.try("r"), flow.ReasonAccess, "staff")
+	r.admits("r origin=cli ip=192.0.2.2", 3, 5)
+	wantBetween(t, "refusals", int(r.Stats().AccessRefused), 5, 5)
 }

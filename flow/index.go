@@ -32,6 +32,7 @@ type rule struct {
 	cluster bool // the token source decides it
 
 	conditions []condition
+	labels     labelsSeen
 }
 
 // selection is what one name or pattern selects.

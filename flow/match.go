@@ -69,8 +69,17 @@ func (r *rule) keyFor(req *Request) (key string, applies bool) {
 		return "", true
 	}
 	key = r.key(req)
-	return key, key != "" || r.IfMissing != rules.IfMissingSkip
+	r.labels.note(key)
+	return key, r.takes(key)
 }
+
+// find is keyFor for a request that is only asked about, and leaves no trace.
+func (r *rule) find(req *Request) (key string, applies bool) {
+	key = r.key(req)
+	return key, r.unmet(req) == nil && r.takes(key)
+}
+
+func (r *rule) takes(key string) bool { return key != "" || r.IfMissing != rules.IfMissingSkip }
 
 // key returns the key that a request's labels make, whether or not the rule
 // applies to it. It is "" if a label is missing, or the rule has no `per`.

@@ -32,6 +32,9 @@ type RuleStats struct {
 	ResponseTime time.Duration
 	Keys         int        // that have state in this process
 	TopKeys      []KeyStats // the busiest of late, busiest first
+	// LabelMissing is set if every request since the rules last changed lacked one
+	// of the rule's `per` labels, and there was at least one.
+	LabelMissing bool
 }
 
 // KeyStats is the traffic of one key since it became one of the busiest. Under
@@ -101,6 +104,7 @@ func (r *rule) stats(now int64) RuleStats {
 	}
 	if r.Keyed() {
 		stats.Keys, stats.TopKeys = int(s.Keys.Load()), s.top.list(now)
+		stats.LabelMissing = r.labels.alwaysMissing()
 	}
 	return stats
 }

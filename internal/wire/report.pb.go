@@ -24,15 +24,26 @@ const (
 // Report is what a client decided since its last report.
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only rules that had traffic.
+	// Only rules that had traffic, or whose label is missing.
 	Rules    []*RuleReport    `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
 	Breakers []*BreakerReport `protobuf:"bytes,2,rep,name=breakers,proto3" json:"breakers,omitempty"`
 	// Empty unless the client is in fallback.
 	FallbackReason string `protobuf:"bytes,3,opt,name=fallback_reason,json=fallbackReason,proto3" json:"fallback_reason,omitempty"`
 	OverrideLeftNs int64  `protobuf:"varint,4,opt,name=override_left_ns,json=overrideLeftNs,proto3" json:"override_left_ns,omitempty"`
 	IntervalNs     int64  `protobuf:"varint,5,opt,name=interval_ns,json=intervalNs,proto3" json:"interval_ns,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The address of the node that is standing in for the leader, if any.
+	StandIn string `protobuf:"bytes,6,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
+	// The busiest resources that no rule names, and the requests for all such.
+	Uncovered         []*NameCount `protobuf:"bytes,7,rep,name=uncovered,proto3" json:"uncovered,omitempty"`
+	UncoveredRequests uint64       `protobuf:"varint,8,opt,name=uncovered_requests,json=uncoveredRequests,proto3" json:"uncovered_requests,omitempty"`
+	// Namespaces that its doors were asked about, and that have no rules.
+	UnknownNamespaces []*NameCount `protobuf:"bytes,9,rep,name=unknown_namespaces,json=unknownNamespaces,proto3" json:"unknown_namespaces,omitempty"`
+	// Rules that a door met and cannot enforce.
+	Notices []*RuleNotice `protobuf:"bytes,10,rep,name=notices,proto3" json:"notices,omitempty"`
+	// The node's wall clock less the cluster's time.
+	ClockSkewNs   int64 `protobuf:"varint,11,opt,name=clock_skew_ns,json=clockSkewNs,proto3" json:"clock_skew_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
@@ -100,6 +111,152 @@ func (x *Report) GetIntervalNs() int64 {
 	return 0
 }
 
+func (x *Report) GetStandIn() string {
+	if x != nil {
+		return x.StandIn
+	}
+	return ""
+}
+
+func (x *Report) GetUncovered() []*NameCount {
+	if x != nil {
+		return x.Uncovered
+	}
+	return nil
+}
+
+func (x *Report) GetUncoveredRequests() uint64 {
+	if x != nil {
+		return x.UncoveredRequests
+	}
+	return 0
+}
+
+func (x *Report) GetUnknownNamespaces() []*NameCount {
+	if x != nil {
+		return x.UnknownNamespaces
+	}
+	return nil
+}
+
+func (x *Report) GetNotices() []*RuleNotice {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
+func (x *Report) GetClockSkewNs() int64 {
+	if x != nil {
+		return x.ClockSkewNs
+	}
+	return 0
+}
+
+type NameCount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Requests      uint64                 `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NameCount) Reset() {
+	*x = NameCount{}
+	mi := &file_sluice_v1_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NameCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NameCount) ProtoMessage() {}
+
+func (x *NameCount) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NameCount.ProtoReflect.Descriptor instead.
+func (*NameCount) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NameCount) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NameCount) GetRequests() uint64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+type RuleNotice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rule          string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	Summary       string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleNotice) Reset() {
+	*x = RuleNotice{}
+	mi := &file_sluice_v1_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleNotice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleNotice) ProtoMessage() {}
+
+func (x *RuleNotice) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleNotice.ProtoReflect.Descriptor instead.
+func (*RuleNotice) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RuleNotice) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *RuleNotice) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
 type RuleReport struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -112,15 +269,18 @@ type RuleReport struct {
 	Completed     uint64                 `protobuf:"varint,8,opt,name=completed,proto3" json:"completed,omitempty"`
 	ResponseNs    int64                  `protobuf:"varint,9,opt,name=response_ns,json=responseNs,proto3" json:"response_ns,omitempty"`
 	// Keys that have state at the client now.
-	Keys          int64       `protobuf:"varint,10,opt,name=keys,proto3" json:"keys,omitempty"`
-	TopKeys       []*KeyCount `protobuf:"bytes,11,rep,name=top_keys,json=topKeys,proto3" json:"top_keys,omitempty"`
+	Keys int64 `protobuf:"varint,10,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The busiest keys, and those with the most refusals.
+	TopKeys []*KeyCount `protobuf:"bytes,11,rep,name=top_keys,json=topKeys,proto3" json:"top_keys,omitempty"`
+	// Every request since the rules last changed has lacked a `per` label.
+	LabelMissing  bool `protobuf:"varint,12,opt,name=label_missing,json=labelMissing,proto3" json:"label_missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RuleReport) Reset() {
 	*x = RuleReport{}
-	mi := &file_sluice_v1_report_proto_msgTypes[1]
+	mi := &file_sluice_v1_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -132,7 +292,7 @@ func (x *RuleReport) String() string {
 func (*RuleReport) ProtoMessage() {}
 
 func (x *RuleReport) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_report_proto_msgTypes[1]
+	mi := &file_sluice_v1_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -145,7 +305,7 @@ func (x *RuleReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleReport.ProtoReflect.Descriptor instead.
 func (*RuleReport) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_report_proto_rawDescGZIP(), []int{1}
+	return file_sluice_v1_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RuleReport) GetName() string {
@@ -225,6 +385,13 @@ func (x *RuleReport) GetTopKeys() []*KeyCount {
 	return nil
 }
 
+func (x *RuleReport) GetLabelMissing() bool {
+	if x != nil {
+		return x.LabelMissing
+	}
+	return false
+}
+
 type KeyCount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -236,7 +403,7 @@ type KeyCount struct {
 
 func (x *KeyCount) Reset() {
 	*x = KeyCount{}
-	mi := &file_sluice_v1_report_proto_msgTypes[2]
+	mi := &file_sluice_v1_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -248,7 +415,7 @@ func (x *KeyCount) String() string {
 func (*KeyCount) ProtoMessage() {}
 
 func (x *KeyCount) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_report_proto_msgTypes[2]
+	mi := &file_sluice_v1_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -261,7 +428,7 @@ func (x *KeyCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyCount.ProtoReflect.Descriptor instead.
 func (*KeyCount) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_sluice_v1_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *KeyCount) GetKey() string {
@@ -296,7 +463,7 @@ type BreakerReport struct {
 
 func (x *BreakerReport) Reset() {
 	*x = BreakerReport{}
-	mi := &file_sluice_v1_report_proto_msgTypes[3]
+	mi := &file_sluice_v1_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +475,7 @@ func (x *BreakerReport) String() string {
 func (*BreakerReport) ProtoMessage() {}
 
 func (x *BreakerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_report_proto_msgTypes[3]
+	mi := &file_sluice_v1_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +488,7 @@ func (x *BreakerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BreakerReport.ProtoReflect.Descriptor instead.
 func (*BreakerReport) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_sluice_v1_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BreakerReport) GetName() string {
@@ -349,14 +516,28 @@ var File_sluice_v1_report_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16sluice/v1/report.proto\x12\tsluice.v1\"\xdf\x01\n" +
+	"\x16sluice/v1/report.proto\x12\tsluice.v1\"\xf7\x03\n" +
 	"\x06Report\x12+\n" +
 	"\x05rules\x18\x01 \x03(\v2\x15.sluice.v1.RuleReportR\x05rules\x124\n" +
 	"\bbreakers\x18\x02 \x03(\v2\x18.sluice.v1.BreakerReportR\bbreakers\x12'\n" +
 	"\x0ffallback_reason\x18\x03 \x01(\tR\x0efallbackReason\x12(\n" +
 	"\x10override_left_ns\x18\x04 \x01(\x03R\x0eoverrideLeftNs\x12\x1f\n" +
 	"\vinterval_ns\x18\x05 \x01(\x03R\n" +
-	"intervalNs\"\xd0\x02\n" +
+	"intervalNs\x12\x19\n" +
+	"\bstand_in\x18\x06 \x01(\tR\astandIn\x122\n" +
+	"\tuncovered\x18\a \x03(\v2\x14.sluice.v1.NameCountR\tuncovered\x12-\n" +
+	"\x12uncovered_requests\x18\b \x01(\x04R\x11uncoveredRequests\x12C\n" +
+	"\x12unknown_namespaces\x18\t \x03(\v2\x14.sluice.v1.NameCountR\x11unknownNamespaces\x12/\n" +
+	"\anotices\x18\n" +
+	" \x03(\v2\x15.sluice.v1.RuleNoticeR\anotices\x12\"\n" +
+	"\rclock_skew_ns\x18\v \x01(\x03R\vclockSkewNs\";\n" +
+	"\tNameCount\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\brequests\x18\x02 \x01(\x04R\brequests\":\n" +
+	"\n" +
+	"RuleNotice\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\"\xf5\x02\n" +
 	"\n" +
 	"RuleReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
@@ -371,7 +552,8 @@ const file_sluice_v1_report_proto_rawDesc = "" +
 	"responseNs\x12\x12\n" +
 	"\x04keys\x18\n" +
 	" \x01(\x03R\x04keys\x12.\n" +
-	"\btop_keys\x18\v \x03(\v2\x13.sluice.v1.KeyCountR\atopKeys\"P\n" +
+	"\btop_keys\x18\v \x03(\v2\x13.sluice.v1.KeyCountR\atopKeys\x12#\n" +
+	"\rlabel_missing\x18\f \x01(\bR\flabelMissing\"P\n" +
 	"\bKeyCount\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\aoffered\x18\x02 \x01(\x04R\aoffered\x12\x18\n" +
@@ -393,22 +575,27 @@ func file_sluice_v1_report_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_report_proto_rawDescData
 }
 
-var file_sluice_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_sluice_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sluice_v1_report_proto_goTypes = []any{
 	(*Report)(nil),        // 0: sluice.v1.Report
-	(*RuleReport)(nil),    // 1: sluice.v1.RuleReport
-	(*KeyCount)(nil),      // 2: sluice.v1.KeyCount
-	(*BreakerReport)(nil), // 3: sluice.v1.BreakerReport
+	(*NameCount)(nil),     // 1: sluice.v1.NameCount
+	(*RuleNotice)(nil),    // 2: sluice.v1.RuleNotice
+	(*RuleReport)(nil),    // 3: sluice.v1.RuleReport
+	(*KeyCount)(nil),      // 4: sluice.v1.KeyCount
+	(*BreakerReport)(nil), // 5: sluice.v1.BreakerReport
 }
 var file_sluice_v1_report_proto_depIdxs = []int32{
-	1, // 0: sluice.v1.Report.rules:type_name -> sluice.v1.RuleReport
-	3, // 1: sluice.v1.Report.breakers:type_name -> sluice.v1.BreakerReport
-	2, // 2: sluice.v1.RuleReport.top_keys:type_name -> sluice.v1.KeyCount
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: sluice.v1.Report.rules:type_name -> sluice.v1.RuleReport
+	5, // 1: sluice.v1.Report.breakers:type_name -> sluice.v1.BreakerReport
+	1, // 2: sluice.v1.Report.uncovered:type_name -> sluice.v1.NameCount
+	1, // 3: sluice.v1.Report.unknown_namespaces:type_name -> sluice.v1.NameCount
+	2, // 4: sluice.v1.Report.notices:type_name -> sluice.v1.RuleNotice
+	4, // 5: sluice.v1.RuleReport.top_keys:type_name -> sluice.v1.KeyCount
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_report_proto_init() }
@@ -422,7 +609,7 @@ func file_sluice_v1_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_report_proto_rawDesc), len(file_sluice_v1_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
