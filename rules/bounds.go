@@ -1,19 +1,23 @@
 package rules
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/rules/internal/foreign"
+)
 
 // MaxSize is the most bytes that Parse and Load read for one set.
 const MaxSize = 16 << 20
 
 // What a set may hold. docs/limits.md lists these for users.
 const (
-	maxEntries     = 20_000  // rules, breakers and access lists together
-	maxPatterns    = 1_000   // in a set
-	maxPatternSize = 2_000   // instructions in one compiled pattern
-	maxItems       = 200_000 // overrides and label values in a set
-	maxText        = 4 << 20 // bytes of names, resources, labels and values in a set
+	maxEntries     = foreign.MaxEntries // rules, breakers and access lists together
+	maxPatterns    = 1_000              // in a set
+	maxPatternSize = 2_000              // instructions in one compiled pattern
+	maxItems       = foreign.MaxItems   // overrides and label values in a set
+	maxText        = 4 << 20            // bytes of names, resources, labels and values in a set
 
-	maxNamespaceBytes   = 64
+	maxNamespaceBytes   = 256
 	maxNameBytes        = 256
 	maxResourceBytes    = 1024
 	maxLabelBytes       = 128
@@ -34,7 +38,7 @@ const (
 	maxColdFactor  = 1_000
 
 	minWindow        = time.Millisecond
-	maxWindow        = 366 * day
+	maxWindow        = foreign.MaxWindow
 	maxWait          = 30 * day
 	maxTokenInterval = 10 * maxWindow
 )

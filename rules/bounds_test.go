@@ -38,7 +38,7 @@ func TestBounds(t *testing.T) {
 		most int
 		text func(n int) string
 	}{
-		{64, func(n int) string { return "rules: []\nnamespace: " + long(n) }},
+		{256, func(n int) string { return "rules: []\nnamespace: " + long(n) }},
 		{256, func(n int) string { return rule("resource: a, name: " + long(n)) }},
 		{1024, func(n int) string { return rule("resource: " + long(n)) }},
 		{1024, func(n int) string { return rule("pattern: " + long(n)) }},
@@ -78,9 +78,9 @@ func TestBoundsOnWholeDocuments(t *testing.T) {
 		{lists(20, strings.Repeat("a", 1<<20)), "more than 16 MiB of text"},
 		{lists(20, repeat(10_000, "v%d,")), "more than 200000 overrides and label values"},
 		{lists(50, repeat(100, "v%01000d,")), "more than 4 MiB"},
-		{"rules: &r [*r]", "nested more than 16"},
-		{"rules: &r {<<: *r}", "nested more than 16"},
-		{strings.Repeat("[", 100) + strings.Repeat("]", 100), "nested more than 16"},
+		{"rules: &r [*r]", "nested more than 40"},
+		{"rules: &r {<<: *r}", "nested more than 40"},
+		{strings.Repeat("[", 100) + strings.Repeat("]", 100), "nested more than 40"},
 		{"rules: " + strings.Repeat("[", 20_000), "depth"},
 		{"rules: [{pattern: 'a{1000}b{1000}', limit: 1/s}]", "the most is 2000"},
 	} {

@@ -165,7 +165,7 @@ func (c *checker) namespace(name string) {
 	c.text("namespace", name, maxNamespaceBytes)
 	odd := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	if first, _ := utf8.DecodeRuneInString(name); odd(first) ||
-		strings.ContainsFunc(name, func(r rune) bool { return odd(r) && !strings.ContainsRune("-_.", r) }) {
-		c.fail("namespace", `%s must begin with a letter or digit, and hold only those, "-", "_" and "."`, quote(name))
+		strings.ContainsFunc(name, func(r rune) bool { return odd(r) && !strings.ContainsRune("-_./:", r) }) {
+		c.fail("namespace", `%s must begin with a letter or digit, and hold only those, "-", "_", ".", "/" and ":"`, quote(name))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/rules/internal/tree"
+	"github.com/sluice/sluice/rules/internal/words"
 )
 
 // decodeRecord fills r from the fields written at a place.
@@ -122,17 +123,17 @@ func decodeScalar(text string, value any) (err error) {
 	case *word:
 		*p = word(strings.ToLower(text))
 	case *bool:
-		*p, err = parseBool(text)
+		*p, err = words.ParseBool(text)
 	case *int:
 		var whole int64
-		if whole, err = parseWhole(text); int64(int(whole)) != whole {
+		if whole, err = words.ParseWhole(text); int64(int(whole)) != whole {
 			return fmt.Errorf("%s is too large", quote(text))
 		}
 		*p = int(whole)
 	case *int64:
-		*p, err = parseWhole(text)
+		*p, err = words.ParseWhole(text)
 	case *float64:
-		*p, err = parseNumber(text)
+		*p, err = words.ParseNumber(text)
 	case *time.Duration:
 		*p, err = parseDuration(text)
 	case *Limit:
@@ -184,28 +185,6 @@ func decodeMap[V any](n *tree.Node, m *map[string]V) error {
 		(*m)[n.Items[i].Key] = value
 	}
 	return nil
-}
-
-func mismatch(n *tree.Node, want string) error {
-	switch n.Kind {
-	case tree.Null:
-		return fmt.Errorf("has no value; it takes %s", want)
-	case tree.List:
-		return fmt.Errorf("takes %s, not a list", want)
-	case tree.Map:
-		return fmt.Errorf("takes %s, not fields", want)
-	}
-	return fmt.Errorf("takes %s, not %s", want, quote(n.Text))
-}
-
-func parseBool(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true, nil
-	case "false", "no", "off":
-		return false, nil
-	}
-	return false, fmt.Errorf("%s is neither true nor false", quote(text))
 }
 
 func parseFallback(text string) (Fallback, error) {

@@ -190,3 +190,6 @@ func orUnset(value string) string {
 	}
 	return value
 }
+
+// A selection is a resource or a pattern.
+type selection struct{ resource, pattern string }

@@ -95,7 +95,7 @@ func TestDiffOfEqualEmptyAndInvalidSets(t *testing.T) {
 	if changes := diff(t, everything(), resolve(t, everything())); changes.String() != "no changes\n" {
 		t.Errorf("resolving changed:\n%v", changes)
 	}
-	if added, removed := diff(t, nil, everything()), diff(t, everything(), nil); len(added) != 15 || len(removed) != 15 {
+	if added, removed := diff(t, nil, everything()), diff(t, everything(), nil); len(added) != 16 || len(removed) != 16 {
 		t.Errorf("%d added and %d removed, want 15 each", len(added), len(removed))
 	}
 	_, err := rules.Diff(nil, &rules.Set{Rules: []rules.Rule{{}}})

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/rules/internal/tree"
+	"github.com/sluice/sluice/rules/internal/words"
 )
 
 // An Error is one reason why a set was refused, and where it lies. Find it with
@@ -60,65 +62,13 @@ func (l errorList) err() error {
 	return errors.Join(l...)
 }
 
-// quote makes a user's text safe for a terminal and short enough for a message.
-func quote(text string) string {
-	const most = 80
-	if len(text) > most {
-		return strconv.Quote(strings.ToValidUTF8(text[:most], "")) + "..."
-	}
-	return strconv.Quote(text)
-}
+// Short names for what nearly every message uses.
 
-// unknown describes a word that is not among the known ones.
+func quote(text string) string               { return words.Quote(text) }
+func join[T ~string](list []T) string        { return words.Join(list) }
+func nearest[T ~string](word T, known []T) T { return words.Nearest(word, known) }
 func unknown[T ~string](what string, word T, known []T) string {
-	if near := nearest(word, known); near != "" {
-		return fmt.Sprintf("unknown %s %s; did you mean %q?", what, quote(string(word)), near)
-	}
-	return fmt.Sprintf("unknown %s %s; use one of %s", what, quote(string(word)), join(known))
+	return words.Unknown(what, word, known)
 }
-
-func join[T ~string](words []T) string {
-	texts := make([]string, len(words))
-	for i, w := range words {
-		texts[i] = string(w)
-	}
-	return strings.Join(texts, ", ")
-}
-
-// nearest returns the known word that word most likely misspells, if any.
-func nearest[T ~string](word T, known []T) T {
-	var best T
-	if len(word) > maxNameBytes {
-		return best
-	}
-	plain := strings.NewReplacer("_", "", "-", "", " ", "")
-	typed := plain.Replace(strings.ToLower(string(word)))
-	least := len(typed)/7 + 2 // any looser, and "global" would suggest "local"
-	for _, k := range known {
-		if d := editDistance(typed, plain.Replace(strings.ToLower(string(k)))); d < least {
-			best, least = k, d
-		}
-	}
-	return best
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			d[i][j] = min(d[i-1][j], d[i][j-1], d[i-1][j-1]) + 1
-			if a[i-1] == b[j-1] {
-				d[i][j] = d[i-1][j-1]
-			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
-			}
-		}
-	}
-	return d[len(a)][len(b)]
-}
+func mismatch(n *tree.Node, want string) error { return words.Mismatch(n, want) }
+func formatNumber(f float64) string            { return words.FormatNumber(f) }

@@ -47,7 +47,7 @@ func TestErrorsArePlaced(t *testing.T) {
 		{"resource: a\nlimit: 1/s", 1, 1, "", `under "rules:"`},
 		{"- resource: a\n  limit: 1/s", 1, 3, "[0]", `needs the line "rules:"`},
 		{"some words", 1, 1, "", "not a rule file"},
-		{"rules: []\nnamespace: a/b", 2, 1, "namespace", "must begin with a letter"},
+		{"rules: []\nnamespace: a b", 2, 1, "namespace", "must begin with a letter"},
 		{"system:\n  max_cpu: 80", 2, 3, "system.max_cpu", "from 0 to 1"},
 		{"{\"rules\": [\n  {\"resource\": \"é\", \"limit\": 5}]}", 2, 21, "rules[0].limit", "has no window"},
 		{"{\"rules\": [],\n \"rules\": []}", 2, 2, "", "given twice"},
@@ -167,9 +167,9 @@ func TestErrorsAreSafeToPrint(t *testing.T) {
 	}
 }
 
-func TestACommentAtTheTopOfJSONIsNamed(t *testing.T) {
+func TestAJSONCommentAtTheTopOfYAMLIsNamed(t *testing.T) {
 	for _, comment := range []string{"// exported", "/* exported */"} {
-		_, err := rules.Parse([]byte("\n" + comment + "\n{\n\t\"rules\": []\n}\n"))
+		_, err := rules.Parse([]byte("\n" + comment + "\nrules: []\n"))
 		var e *rules.Error
 		if !errors.As(err, &e) || e.Line != 2 || !strings.Contains(e.Message, `a comment begins with "#"`) {
 			t.Errorf("%s: %v", comment, err)

@@ -48,6 +48,8 @@ func (r *Rule) fields() []field {
 		{"fallback", &r.Fallback},
 		{"strict", &r.Strict},
 		{"flow_id", &r.FlowID},
+		{"replaces", &r.Replaces},
+		{"quota_mode", &r.QuotaMode},
 		{"shadow", &r.Shadow},
 		{"disabled", &r.Disabled},
 	}

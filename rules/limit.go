@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/rules/internal/words"
 )
 
 // A Limit is Count tokens in each Window or, with a zero Window, Count calls in
@@ -56,7 +57,7 @@ func ParseLimit(text string) (Limit, error) {
 	}
 	var l Limit
 	var err error
-	if l.Count, err = parseNumber(count); err != nil {
+	if l.Count, err = words.ParseNumber(count); err != nil {
 		return Limit{}, fmt.Errorf("%s is not a limit such as 100/s, 0.5/s or 17/30s: %w", quote(text), err)
 	}
 	if isRate {
@@ -136,42 +137,3 @@ func (l *Limit) UnmarshalText(text []byte) error {
 	}
 	return err
 }
-
-// parseNumber reads a finite decimal number. "_" may group its digits; "," may
-// not, since 1,500 is one and a half in much of the world.
-func parseNumber(text string) (float64, error) {
-	text = strings.TrimSpace(text)
-	if strings.Contains(text, ",") {
-		return 0, fmt.Errorf(`%s has a comma: write thousands as 1000 and fractions as 0.5`, quote(text))
-	}
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) || strings.ContainsAny(text, "xX") {
-		return 0, fmt.Errorf("%s is not a number", quote(text))
-	}
-	if f == 0 {
-		if digits, _, _ := strings.Cut(strings.ToLower(text), "e"); strings.ContainsAny(digits, "123456789") {
-			return 0, fmt.Errorf("%s is too small to tell from 0", quote(text))
-		}
-		return 0, nil // never -0
-	}
-	return f, nil
-}
-
-// parseWhole reads an integer exactly, also past the 53 bits of a float.
-func parseWhole(text string) (int64, error) {
-	if n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 64); err == nil {
-		return n, nil
-	}
-	f, err := parseNumber(text)
-	switch {
-	case err != nil:
-		return 0, err
-	case f != math.Trunc(f):
-		return 0, fmt.Errorf("%s is not a whole number", quote(text))
-	case math.Abs(f) >= 1<<53:
-		return 0, fmt.Errorf("%s is too large", quote(text))
-	}
-	return int64(f), nil
-}
-
-func formatNumber(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }

@@ -11,16 +11,11 @@ type builder struct {
 	set  Set
 	at   places
 	errs errorList
-	size int // bytes read
-
-	imported imports
+	// imported is set once the set has entries of a foreign format.
+	imported bool
 }
 
-func newBuilder() *builder {
-	return &builder{at: places{}, imported: imports{
-		seen: map[string]bool{}, guarded: map[selection]entry{}, callers: map[selection][]string{},
-	}}
-}
+func newBuilder() *builder { return &builder{at: places{}} }
 
 // addEntry appends an entry to a section of the set and notes where it came from.
 func addEntry[T any](b *builder, section string, entries *[]T, value T, at place) {
@@ -40,7 +35,7 @@ func (b *builder) readNative(file place) {
 		at := file.within(n.Key, n)
 		switch n.Key {
 		case "namespace":
-			b.readNamespace(file)
+			b.readNamespace(file, n.Key)
 			continue
 		case sectionRules:
 			readEntries(b, at, &b.set.Rules)
@@ -75,15 +70,15 @@ func unknownSection(key string) string {
 	return unknown("field", key, []string{"namespace", sectionRules, sectionBreakers, sectionSystem, sectionAccess})
 }
 
-func (b *builder) readNamespace(file place) {
+func (b *builder) readNamespace(file place, key string) {
 	var name string
-	switch err := decodeValue(file.node.Get("namespace"), &name); {
+	switch err := decodeValue(file.node.Get(key), &name); {
 	case err != nil:
-		b.errs.add(file.error("namespace", err.Error()))
+		b.errs.add(file.error(key, err.Error()))
 	case b.set.Namespace == "":
 		b.set.Namespace, b.at[entry{}] = name, file
 	case name != b.set.Namespace && name != "":
-		b.errs.add(file.error("namespace", fmt.Sprintf("is %s here and %s in %s; a set has one namespace",
+		b.errs.add(file.error(key, fmt.Sprintf("is %s here and %s in %s; a set has one namespace",
 			quote(name), quote(b.set.Namespace), b.at[entry{}].file)))
 	}
 }
@@ -119,6 +114,10 @@ func (b *builder) readSystem(at place) {
 		b.errs.add(err)
 		return
 	}
+	b.setSystem(system, at)
+}
+
+func (b *builder) setSystem(system System, at place) {
 	if b.set.System != nil {
 		b.errs.add(at.error("", "is also given in "+b.at[entry{section: sectionSystem}].file+"; a set has one"))
 		return

@@ -3,10 +3,8 @@ package rules
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"os"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -15,43 +13,38 @@ import (
 	"github.com/sluice/sluice/rules/internal/tree"
 )
 
-// Parse reads a set in the native format, as YAML or JSON, or a file of
-// Sentinel's rules. It returns the set as written, and only if [Set.Resolved]
-// accepts it. An empty file is an error; "rules: []" is an empty set. The error
-// holds an [*Error].
+// Parse reads a set in the native format, as YAML or JSON, a file of Sentinel's
+// rules, or a configuration of envoyproxy/ratelimit. It returns the set as
+// written, and only if [Set.Resolved] accepts it. An empty file is an error;
+// "rules: []" is an empty set. The error holds an [*Error].
 func Parse(data []byte) (*Set, error) {
-	b := newBuilder()
-	b.read("", data)
-	return b.finish()
-}
-
-// Load is [Parse] for files. Several files make one set, and those that name a
-// namespace must name the same.
-func Load(paths ...string) (*Set, error) {
-	if len(paths) == 0 {
-		return nil, errors.New("no rule file given")
+	var in reader
+	in.read("", data)
+	if err := in.errs.err(); err != nil {
+		return nil, err
 	}
-	b := newBuilder()
-	for _, path := range paths {
-		data, err := readFile(path)
-		if err != nil {
-			return nil, err
-		}
-		b.read(path, data)
-	}
-	return b.finish()
+	return Loader{}.build(in.documents)
 }
 
 // ParseRule reads the fields of one rule, as YAML or JSON, with the checks of
 // [Parse].
 func ParseRule(data []byte) (Rule, error) {
-	b := newBuilder()
-	var r Rule
-	if at, ok := b.parse("", data); ok {
-		b.errs.add(decodeRecord(at, &r))
-		addEntry(b, sectionRules, &b.set.Rules, r, at)
+	var in reader
+	in.read("", data)
+	if len(in.documents) > 1 {
+		in.errs.add(in.documents[1].error("", secondDocument))
 	}
-	if _, err := b.finish(); err != nil {
+	if err := in.errs.err(); err != nil {
+		return Rule{}, err
+	}
+	var r Rule
+	at := in.documents[0]
+	if err := decodeRecord(at, &r); err != nil {
+		return Rule{}, err
+	}
+	alone := Set{Rules: []Rule{r}}
+	alone.Rules[0].Replaces = nil // only the set that the rule joins can tell
+	if _, err := alone.resolve(places{{sectionRules, 0}: at}); err != nil {
 		return Rule{}, err
 	}
 	return r, nil
@@ -66,44 +59,43 @@ func (s *Set) YAML() []byte {
 	return s.tree().YAML()
 }
 
-// readFile reads no more than it takes to see that a file is too large.
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
+// A reader turns the text of files into documents.
+type reader struct {
+	documents []place
+	errs      errorList
+	size      int // bytes read
+}
+
+const secondDocument = "a second YAML document begins here; join the two, or put each in a file of its own"
+
+// read adds at least one document or one error.
+func (in *reader) read(file string, data []byte) {
+	if in.size += len(data); in.size > MaxSize {
+		in.errs.add(&Error{File: file, Message: fmt.Sprintf("the set is larger than %d MiB", MaxSize>>20)})
+		return
+	}
+	roots, err := parseTrees(data)
 	if err != nil {
-		return nil, err
+		in.errs.add(syntaxError(file, err))
+		return
 	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if len(roots) == 0 || roots[0].Kind == tree.Null {
+		in.errs.add(&Error{File: file, Message: `the file is empty; if no rules are meant, write "rules: []"`})
+		return
+	}
+	documents := make([]place, len(roots))
+	for i, root := range roots {
+		documents[i] = place{file: file, node: root}
+	}
+	// A file may hold several documents only if each says where it belongs.
+	if len(documents) > 1 && slices.ContainsFunc(documents, func(at place) bool { return namespaceOf(at) == "" }) {
+		in.errs.add(documents[1].error("", secondDocument))
+		return
+	}
+	in.documents = append(in.documents, documents...)
 }
 
-func (b *builder) read(file string, data []byte) {
-	switch at, ok := b.parse(file, data); {
-	case !ok:
-	case isSentinel(at.node):
-		b.readSentinel(at)
-	default:
-		b.readNative(at)
-	}
-}
-
-func (b *builder) parse(file string, data []byte) (at place, ok bool) {
-	if b.size += len(data); b.size > MaxSize {
-		b.errs.add(&Error{File: file, Message: fmt.Sprintf("the set is larger than %d MiB", MaxSize>>20)})
-		return at, false
-	}
-	root, err := parseTree(data)
-	if err != nil {
-		b.errs.add(syntaxError(file, err))
-		return at, false
-	}
-	if root.Kind == tree.Null {
-		b.errs.add(&Error{File: file, Message: `the file is empty; if no rules are meant, write "rules: []"`})
-		return at, false
-	}
-	return place{file: file, node: root}, true
-}
-
-func parseTree(data []byte) (*tree.Node, error) {
+func parseTrees(data []byte) ([]*tree.Node, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, err
@@ -113,25 +105,35 @@ func parseTree(data []byte) (*tree.Node, error) {
 		line, column := tree.Position(data, at)
 		return nil, &tree.Error{Line: line, Column: column, Message: "the text is not UTF-8; save the file as UTF-8"}
 	}
-	if json.Valid(data) {
-		return tree.ParseJSON(data)
+	if !json.Valid(data) {
+		plain, hadComments := tree.BlankComments(data)
+		if !hadComments {
+			roots, err := tree.ParseYAML(data)
+			if err == nil || !meantAsJSON(data) {
+				return roots, err
+			}
+		}
+		data = plain
 	}
-	root, err := tree.ParseYAML(data)
-	if start := bytes.TrimLeft(data, " \t\r\n[{"); err != nil && bytes.HasPrefix(start, []byte(`"`)) && !bytes.HasPrefix(data, []byte(`"`)) {
-		return tree.ParseJSON(data) // meant as JSON, so that error will make more sense
-	}
-	return root, err
+	root, err := tree.ParseJSON(data)
+	return []*tree.Node{root}, err
+}
+
+// meantAsJSON reports text for which JSON's error will make more sense than YAML's.
+func meantAsJSON(data []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(data, " \t\r\n[{"), []byte(`"`)) && !bytes.HasPrefix(data, []byte(`"`))
 }
 
 func (b *builder) finish() (*Set, error) {
-	if len(b.errs) == 0 {
-		b.finishImport()
-	}
 	if err := b.errs.err(); err != nil {
 		return nil, err
 	}
-	if _, err := b.set.resolve(b.at); err != nil {
+	set := new(b.set)
+	if b.imported {
+		set = b.withDistinctNames()
+	}
+	if _, err := set.resolve(b.at); err != nil {
 		return nil, err
 	}
-	return new(b.set), nil
+	return set, nil
 }

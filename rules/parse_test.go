@@ -54,6 +54,7 @@ func everything() *rules.Set {
 				Tiers:    &rules.Tiers{Label: "plan", Limits: map[string]rules.Limit{"pro": monthly(5000)}},
 				Timezone: "Europe/Berlin", TimezoneLabel: "tz", Ban: 15 * time.Minute,
 			},
+			{Resource: "descriptor(tier)", Limit: rules.Limit{Count: 9, Window: time.Hour}, Replaces: []string{"login-per-user"}, QuotaMode: true},
 		},
 		Breakers: []rules.Breaker{
 			{

@@ -12,7 +12,7 @@ type place struct {
 	file string
 	path string // as the file has it, which in a set of several files is not the entry's own
 	node *tree.Node
-	// about names an entry that came from Sentinel, whose files have no names.
+	// about names an entry that came from a foreign file, where it has no name.
 	about string
 }
 

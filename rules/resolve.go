@@ -53,6 +53,7 @@ func (s *Set) resolve(at places) (*Set, error) {
 		v.claimName(e, r.Name, derived)
 		v.claimFlowID(e, r)
 	})
+	v.checkReplaced(out.Rules)
 	out.Breakers = resolveAll(v, sectionBreakers, s.Breakers, func(e entry, b *Breaker) {
 		derived := b.Name == ""
 		b.resolve(&v.checker)

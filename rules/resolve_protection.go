@@ -15,7 +15,6 @@ const (
 // The labels that stand for what Sentinel knows about a call.
 const (
 	originLabel   = "origin"
-	entranceLabel = "entrance"
 	resourceLabel = "resource"
 )
 

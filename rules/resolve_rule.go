@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/rules/internal/foreign"
 )
 
 const (
 	defaultBuckets      = 50
 	defaultKeyedBuckets = 10
-	defaultMaxKeys      = 1_000_000
+	defaultMaxKeys      = foreign.DefaultMaxKeys
 	defaultMaxWait      = 500 * time.Millisecond
 	defaultWarmUp       = 10 * time.Second
 	defaultColdFactor   = 3
@@ -31,6 +33,7 @@ func (r *Rule) resolve(c *checker) {
 	r.refuseOtherModesFields(c)
 	r.resolveModeFields(c)
 	r.resolveScope(c)
+	r.resolveDescriptorFields(c)
 	if c.fault == "" {
 		r.Name = r.name()
 	}

@@ -101,6 +101,13 @@ type Rule struct {
 	Disabled bool
 	// FlowID is the number by which Sentinel's clients ask for this rule.
 	FlowID int64
+
+	// Replaces names the rules that a call from Envoy skips if one of its
+	// descriptors meets this rule.
+	Replaces []string
+	// QuotaMode makes the rule one of several quotas, of which a call from Envoy
+	// needs only one to have room.
+	QuotaMode bool
 }
 
 // Tiers chooses a key's limit by a label of the request, such as its plan. The

@@ -10,6 +10,16 @@ import (
 	"time"
 )
 
+// Sentinel's values for the fields of an exported rule.
+const (
+	gradeConcurrency   = 0
+	gradeRate          = 1
+	behaviorWarmUp     = 1
+	behaviorPacing     = 2
+	thresholdPerClient = 0
+	everyCaller        = "default"
+)
+
 // A SentinelKind is one of the files from which a Sentinel client reads rules.
 type SentinelKind string
 
@@ -112,9 +122,17 @@ func ownCount(r *Rule, l Limit, processes int, in time.Duration) float64 {
 		processes = 1
 	}
 	if l.Window == 0 {
-		return math.Ceil(wholeAboveOne(l.Count / float64(processes)))
+		return wholeCount(l.Count / float64(processes))
 	}
 	return l.Count * in.Seconds() / l.Window.Seconds() / float64(processes)
+}
+
+// wholeCount rounds a count down, but not to 0.
+func wholeCount(count float64) float64 {
+	if count > 1 {
+		return math.Floor(count)
+	}
+	return math.Ceil(count)
 }
 
 func exportFlow(r *Rule, processes int) exportedRule {
@@ -148,7 +166,7 @@ func exportParam(r *Rule, processes int) exportedRule {
 	// Sentinel drops fractions, and a key that may have some tokens must get one.
 	count := func(l Limit) int64 {
 		own := ownCount(r, l, processes, time.Duration(out.DurationInSec)*time.Second)
-		return int64(min(math.Ceil(wholeAboveOne(own)), math.MaxInt32))
+		return int64(min(wholeCount(own), math.MaxInt32))
 	}
 	out.Count = float64(count(r.Limit))
 	if r.MaxWait != nil { // a wait must be below Sentinel's bound
@@ -170,6 +188,9 @@ func javaClasses(key string) []string {
 		if classes = append(classes, "long"); int64(int32(n)) == n {
 			classes = append(classes, "int")
 		}
+	}
+	if n, err := strconv.ParseFloat(key, 64); err == nil && strings.Contains(key, ".") && (key == formatNumber(n) || key == formatNumber(n)+".0") {
+		classes = append(classes, "double", "float")
 	}
 	return classes
 }

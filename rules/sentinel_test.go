@@ -109,8 +109,8 @@ rules:
 		"[{resource: a., regex: true, count: 1, strategy: 1, refResource: b}]":                                 "rules: [{pattern: a., related: b, " + plain + "}]",
 		"[{id: 1, app: x, gmtCreate: '2026-01-02', rule: {resource: a., regex: true, paramIdx: 1, count: 1}}]": "rules: [{pattern: a., per: [resource, arg1], if_missing: skip, limit: 1/s, mode: token-bucket, scope: local}]",
 
-		"[{resource: a, limitApp: 'x, y'}, {resource: b., regex: true, limitApp: 'z,', strategy: 1}]": "access: [{resource: a, allow: [x, ' y']}, {pattern: b., deny: z}]",
-		"[{app: x, resource: a, rule: {resource: a, limitApp: x, strategy: 0}}]":                      "access: [{resource: a, allow: x}]",
+		"[{resource: a, limitApp: 'x, y'}, {resource: b., regex: true, limitApp: 'z,', strategy: 1}]": "access: [{resource: a, allow: [x, ' y'], if_missing: skip}, {pattern: b., deny: z}]",
+		"[{app: x, resource: a, rule: {resource: a, limitApp: x, strategy: 0}}]":                      "access: [{resource: a, allow: x, if_missing: skip}]",
 
 		"[{qps: 90, avgRt: -1, highestCpuUsage: 0.8}, {qps: 70, maxThread: 9, avgRt: 30}, {qps: 80, highestSystemLoad: 4}, {qps: -1}]": `
 system: {max_rate: 70, max_cpu: 0.8, max_concurrency: 9, max_response_time: 30ms, max_load: 4}`,
@@ -157,7 +157,7 @@ func TestSentinelRulesRefusedByName(t *testing.T) {
 		"count: 1, clusterMode: true":                                                                              "clusterConfig is missing",
 		"count: 1, clusterMode: true, clusterConfig: 5":                                                            "takes an object",
 		"count: 1, clusterMode: true, clusterConfig: {}":                                                           "flowId is missing",
-		"count: 1, clusterMode: true, clusterConfig: {flowID: 1}":                                                  `did you mean "flowId"?`,
+		"count: 1, clusterMode: true, clusterConfig: {flow_id: 1}":                                                 `did you mean "flowId"?`,
 		"count: 1, clusterMode: true, clusterConfig: {flowId: 1, strategy: 1}":                                     "must be 0",
 		"count: 1, clusterMode: true, clusterConfig: {flowId: 1, sampleCount: 3}":                                  "multiple of sampleCount",
 		"count: 1, clusterMode: true, clusterConfig: {flowId: 1}, limitApp: other":                                 "meaning is unclear",
@@ -186,7 +186,6 @@ func TestSentinelFilesRefused(t *testing.T) {
 		"[{resource: a, limitApp: x}]":                   "could be authority or flow rules",
 		"[{resource: a, threshold: 5}]":                  "could be sentinel-golang isolation or sentinel-golang flow rules",
 		"[{resource: a, cuont: 5}]":                      `did you mean "count"?`,
-		"[{resource: a, count: 1, intervalSec: 1}]":      "gateway rules",
 		"{resource: a, count: 1}":                        "in an array",
 		"[1]":                                            "not a rule",
 		"{success: false, code: -1, data: null}":         "report of a failure",

@@ -1,5 +1,6 @@
 // Package rules is Sluice's rule model: it reads, validates, writes and
-// compares rule sets, and converts Sentinel's JSON in both directions.
+// compares rule sets, converts Sentinel's JSON in both directions, and reads the
+// configuration of envoyproxy/ratelimit.
 //
 // A [Set] comes from [Load], from [Parse] or from a Go literal. It holds what
 // its author wrote, with zero values for the rest; [Set.Resolved] checks it and

@@ -43,26 +43,61 @@ Examples:
     sluice rules rollback`
 }
 
-// loadRules reads one set from files, directories or standard input, and gives
-// it the namespace of the command line.
+// importFlags are the flags of the commands that take files of any format.
+type importFlags struct {
+	Fleet bool `help:"Give each of Sentinel's rules one budget for the fleet, in place of one in each process."`
+}
+
+// loadRules is loadSets for a command that works on one namespace.
 func (s *session) loadRules(paths []string) (*rules.Set, error) {
-	set, err := s.readRules(paths)
+	sets, err := s.loadSets(paths, importFlags{})
 	if err != nil {
 		return nil, err
 	}
-	if s.Namespace != "" {
-		set.Namespace, err = namespace.Choose(s.Namespace, set)
-	}
-	return set, err
+	return oneSet(sets)
 }
 
-func (s *session) readRules(paths []string) (*rules.Set, error) {
+func oneSet(sets []*rules.Set) (*rules.Set, error) {
+	if len(sets) > 1 {
+		return nil, misusef("the files hold the namespaces %s, and this takes one; choose it with --namespace", namespacesOf(sets))
+	}
+	return sets[0], nil
+}
+
+func namespacesOf(sets []*rules.Set) string {
+	names := make([]string, len(sets))
+	for i, set := range sets {
+		names[i] = set.Namespace
+	}
+	return strings.Join(names, ", ")
+}
+
+// loadSets reads a set for each namespace from files, directories or standard
+// input. The namespace of the command line names a lone set, or picks one of several.
+func (s *session) loadSets(paths []string, flags importFlags) ([]*rules.Set, error) {
+	sets, err := s.readSets(paths, rules.Loader{Fleet: flags.Fleet})
+	if err != nil || s.Namespace == "" {
+		return sets, err
+	}
+	if len(sets) == 1 {
+		sets[0].Namespace, err = namespace.Choose(s.Namespace, sets[0])
+		return sets, err
+	}
+	i := slices.IndexFunc(sets, func(set *rules.Set) bool { return set.Namespace == s.Namespace })
+	if i < 0 {
+		return nil, fmt.Errorf("the rules are for the namespaces %s, not %q", namespacesOf(sets), s.Namespace)
+	}
+	s.warn("the files hold the namespaces %s; only %s is used", namespacesOf(sets), s.Namespace)
+	return sets[i : i+1], nil
+}
+
+func (s *session) readSets(paths []string, loader rules.Loader) ([]*rules.Set, error) {
 	if !slices.Contains(paths, standardStream) {
 		files, err := ruleFiles(paths)
 		if err != nil {
 			return nil, err
 		}
-		return rules.Load(files...)
+		return loader.Load(files...)
 	}
 	if len(paths) > 1 {
 		return nil, misusef("standard input cannot be combined with files")
@@ -71,7 +106,7 @@ func (s *session) readRules(paths []string) (*rules.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rules.Parse(data)
+	return loader.Parse(data)
 }
 
 // ruleFiles replaces each directory by the rule files in it. It passes over

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/rules"
+	"google.golang.org/grpc"
 )
 
 // changeFlags are what all changes of rules have in common.
@@ -69,8 +71,9 @@ func (s *session) reportChange(r *admin.Result) error {
 }
 
 type pushCommand struct {
-	Files []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native or Sentinel rule files, which together make one set."`
+	Files []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native, Sentinel or Envoy rule files, which make one set for each namespace."`
 	changeFlags
+	importFlags
 	Watch    bool          `help:"Keep running, and push again whenever the files change."`
 	Interval time.Duration `default:"250ms" help:"How often --watch looks at the files."`
 }
@@ -90,13 +93,33 @@ func (c *pushCommand) Run(s *session) error {
 	if c.Watch {
 		return c.watch(s)
 	}
-	set, err := s.loadRules(c.Files)
+	sets, err := s.loadSets(c.Files, c.importFlags)
+	if err == nil && c.IfRevision != nil {
+		_, err = oneSet(sets)
+	}
 	if err != nil {
 		return err
 	}
-	return s.apply(func(ctx context.Context, client *admin.Client) (*admin.Result, error) {
-		return client.Push(ctx, set, c.change(s))
-	})
+	return s.connect(func(conn grpc.ClientConnInterface) error { return c.pushAll(s, admin.New(conn), sets) })
+}
+
+// pushAll makes a revision for each set in turn, and stops at the first that fails.
+func (c *pushCommand) pushAll(s *session, client *admin.Client, sets []*rules.Set) error {
+	for i, set := range sets {
+		ctx, cancel := s.deadline()
+		result, err := client.Push(ctx, set, c.change(s))
+		cancel()
+		if err != nil && len(sets) > 1 {
+			s.warn("the push failed at %s, and was not tried for any namespace after it", sets[i].Namespace)
+		}
+		if err != nil {
+			return err
+		}
+		if err := s.reportChange(result); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type rollbackCommand struct {

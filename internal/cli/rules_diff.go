@@ -15,6 +15,7 @@ type diffCommand struct {
 	From     uint64   `placeholder:"N" help:"The old revision. Default: the current one if files are given, or else the one before --to."`
 	To       uint64   `placeholder:"N" help:"The new revision, in place of files. Default: the current one."`
 	ExitCode bool     `help:"Exit with status 3 if the rules differ."`
+	importFlags
 }
 
 func (*diffCommand) Help() string {
@@ -32,8 +33,11 @@ func (c *diffCommand) Run(s *session) error {
 		if c.To != 0 {
 			return misusef("give files or --to, not both")
 		}
-		var err error
-		if set, err = s.loadRules(c.Files); err != nil {
+		sets, err := s.loadSets(c.Files, c.importFlags)
+		if err != nil {
+			return err
+		}
+		if set, err = oneSet(sets); err != nil {
 			return err
 		}
 	}

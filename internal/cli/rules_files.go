@@ -9,7 +9,7 @@ import (
 )
 
 type checkCommand struct {
-	Files []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native or Sentinel rule files, which together make one set."`
+	Files []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native, Sentinel or Envoy rule files, which make one set for each namespace."`
 }
 
 func (*checkCommand) Help() string {
@@ -22,10 +22,14 @@ Examples:
 }
 
 func (c *checkCommand) Run(s *session) error {
-	written, err := s.loadRules(c.Files)
-	if err != nil {
-		return err
+	sets, err := s.loadSets(c.Files, importFlags{})
+	for i := 0; i < len(sets) && err == nil; i++ {
+		err = c.describe(s, sets[i])
 	}
+	return err
+}
+
+func (c *checkCommand) describe(s *session, written *rules.Set) error {
 	set, err := written.Resolved()
 	if err != nil {
 		return err
@@ -71,9 +75,10 @@ func ruleNotes(per []string, perNode, shadow, disabled bool) string {
 }
 
 type convertCommand struct {
-	Files     []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native or Sentinel rule files, which together make one set."`
+	Files     []string `arg:"" sep:"none" predictor:"file" name:"file" help:"Native, Sentinel or Envoy rule files, which make one set for each namespace."`
 	Format    string   `enum:"yaml,json,sentinel-flow,sentinel-param-flow" default:"yaml" help:"What to print: yaml, json, sentinel-flow or sentinel-param-flow."`
 	Processes int      `default:"1" help:"For Sentinel's formats: how many Java processes divide each limit when no node answers."`
+	importFlags
 }
 
 func (*convertCommand) Help() string {
@@ -82,17 +87,30 @@ func (*convertCommand) Help() string {
 Examples:
 
     sluice rules convert flow-rules.json degrade-rules.json > rules.yaml
+    sluice rules convert --fleet gateway-rules.json api-groups.json > rules.yaml
+    sluice rules convert /srv/ratelimit/config/ > rules.yaml
     sluice rules convert rules.yaml --format sentinel-flow --processes 8 > flow-rules.json`
 }
 
 func (c *convertCommand) Run(s *session) error {
-	set, err := s.loadRules(c.Files)
+	sets, err := s.loadSets(c.Files, c.importFlags)
+	if err != nil {
+		return err
+	}
+	if c.Format == "yaml" && !s.JSON {
+		documents := make([][]byte, len(sets))
+		for i, set := range sets {
+			documents[i] = set.YAML()
+		}
+		return writeDocument(s.stdout, bytes.Join(documents, []byte("---\n")))
+	}
+	set, err := oneSet(sets)
 	if err != nil {
 		return err
 	}
 	kind, sentinel := strings.CutPrefix(c.Format, "sentinel-")
 	if !sentinel {
-		return s.writeSet(set, s.JSON || c.Format == "json")
+		return writeJSON(s.stdout, set)
 	}
 	file, err := set.SentinelJSON(rules.SentinelKind(kind), c.Processes)
 	if err != nil {

@@ -65,21 +65,16 @@ func (c *pushCommand) watch(s *session) error {
 // pushOnce pushes the files if they still have the given fingerprint, and says
 // whether the same content is worth another try.
 func (c *pushCommand) pushOnce(s *session, client *admin.Client, want string) (again bool, err error) {
-	set, err := s.loadRules(c.Files)
+	sets, err := s.loadSets(c.Files, c.importFlags)
 	if now, readErr := fingerprint(c.Files); now != want {
 		return true, readErr
 	}
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := s.deadline()
-	defer cancel()
-	result, err := client.Push(ctx, set, c.change(s))
-	if err != nil {
-		code := status.Code(err)
-		return code != codes.InvalidArgument && code != codes.FailedPrecondition, err
-	}
-	return false, s.reportChange(result)
+	err = c.pushAll(s, client, sets)
+	code := status.Code(err)
+	return err != nil && code != codes.InvalidArgument && code != codes.FailedPrecondition, err
 }
 
 func fingerprint(paths []string) (string, error) {

@@ -58,6 +58,10 @@ rules:
     timezone: Europe/Berlin
     timezone_label: tz
     ban: 15m
+  - resource: descriptor(tier)
+    limit: 9/h
+    replaces: [login-per-user]
+    quota_mode: true
 breakers:
   - name: slow-search
     resource: search

@@ -8,7 +8,7 @@ import "fmt"
 
 // Bounds on a document, with its aliases expanded.
 const (
-	maxDepth = 16
+	maxDepth = 40 // each level of Envoy's descriptors takes two
 	maxNodes = 1_000_000
 	maxBytes = 16 << 20 // of keys and scalars
 )

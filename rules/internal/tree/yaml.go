@@ -14,9 +14,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// ParseYAML reads one YAML document and expands its aliases and merge keys. A
-// document with nothing in it is a Null. The error is an *Error.
-func ParseYAML(data []byte) (*Node, error) {
+// ParseYAML reads the YAML documents that are not empty, and expands their aliases
+// and merge keys. The error is an *Error.
+func ParseYAML(data []byte) ([]*Node, error) {
 	// The library builds the whole document before we can count it, and every
 	// value but the first comes with one of these marks.
 	marks := 0
@@ -27,25 +27,24 @@ func ParseYAML(data []byte) (*Node, error) {
 		return nil, &Error{Message: fmt.Sprintf("more than %d values and separators", maxNodes)}
 	}
 	documents, err := decodeYAML(data)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, yamlError(data, err)
-	case len(documents) == 0:
-		return &Node{}, nil
-	case len(documents) > 1:
-		return nil, &Error{documents[1].Line, documents[1].Column, `a second YAML document begins here; join the two, or put each in a file of its own`}
 	}
-	root := Node{Line: documents[0].Line, Column: documents[0].Column}
-	if err := new(meter).convert(&root, documents[0], 0); err != nil {
-		return nil, err
+	var m meter
+	roots := make([]*Node, len(documents))
+	for i, document := range documents {
+		roots[i] = &Node{Line: document.Line, Column: document.Column}
+		if err := m.convert(roots[i], document, 0); err != nil {
+			return nil, err
+		}
 	}
-	return &root, nil
+	return roots, nil
 }
 
-// decodeYAML returns the first two documents that are not empty.
+// decodeYAML returns the documents that are not empty.
 func decodeYAML(data []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); len(documents) < 2; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
