@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"strings"
+
 	"github.com/sluice/sluice/internal/guard/breaker"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
@@ -26,6 +28,9 @@ type board struct {
 	settled    int64 // the seconds before this one are complete
 	keysSince  int64 // when the present period of top keys began
 	series     int
+	keys       int         // candidates for top keys, over all rules
+	strays     int         // namespaces that have clients and no rules
+	asked      recentNames // requests for namespaces without rules
 	namespaces map[string]*namespace
 }
 
@@ -41,6 +46,11 @@ type namespace struct {
 	heads     headcount
 	tracks    map[string]*track
 	reports   map[string]*lastReport // by client ID
+
+	stray          bool // it was made by a report, and not by a revision
+	uncovered      recentNames
+	uncoveredTotal uint64
+	covers         func(resource string) bool // made when it is first needed
 }
 
 // A track follows one rule.
@@ -48,15 +58,27 @@ type track struct {
 	rule       *rules.Rule
 	allowances allowances
 	totals     Totals
+	since      int64 // when the rule was added or switched on, or the term began
 	lastSeen   int64
 	series     *series // nil while the rule is idle
 	keys       topKeys
 
+	// Each of these is the instant until which something counts as recent.
+	missingUntil  int64 // a client has only seen requests without the rule's label
+	labelledUntil int64 // a client has seen one with it
+	overflowUntil int64 // keys were past max_keys
+	noticeUntil   int64
+	notice        string // why a door cannot enforce the rule
+
+	leaderKeys KeyState // of a cluster rule
+
 	// Set by settle.
-	recent   counts // over the last rateSeconds
-	refusing counts // over the last refusingSeconds
-	load     float64
-	top      []keyCount
+	recent             counts // over the last rateSeconds
+	refusing           counts // over the last refusingSeconds
+	load               float64
+	top, topRefused    []keyCount
+	localKeys          uint64
+	idle, labelMissing bool
 }
 
 // Totals count one rule's tokens since this node began to lead.
@@ -72,6 +94,9 @@ type lastReport struct {
 	offered, refused float64 // tokens a second
 	fallbackReason   string
 	overrideLeft     int64
+	standIn          string
+	skew             int64
+	keys             map[string]uint64 // by the name of each local rule
 	breakers         []breakerState
 }
 
@@ -90,15 +115,22 @@ func (b *board) setRules(now int64, name string, rev revision) {
 		ns = &namespace{reports: map[string]*lastReport{}}
 		b.namespaces[name] = ns
 	}
+	if ns.stray {
+		ns.stray = false
+		b.strays--
+	}
 	old := ns.tracks
-	ns.revision, ns.revisedAt = rev, now
+	ns.revision, ns.revisedAt, ns.covers = rev, now, nil
 	ns.tracks = make(map[string]*track, len(rev.rules))
 	for i := range rev.rules {
 		rule := &rev.rules[i]
 		t := old[rule.Name]
 		if t == nil {
-			t = &track{}
+			t = &track{since: now}
+		} else if t.rule.Disabled {
+			t.since = now
 		}
+		t.labelledUntil = 0 // clients, too, judge each revision afresh
 		delete(old, rule.Name)
 		t.rule = rule
 		t.allowances.record(now, allowanceOf(rule, ns.heads))
@@ -119,21 +151,26 @@ func (b *board) dropSeries(t *track) {
 // report books what a client counted in the interval that ends now. Names that
 // are not in the rules are ignored, so clients cannot grow the board.
 func (b *board) report(now int64, name, clientID string, r *wire.Report) {
-	ns := b.namespaces[name]
-	if ns == nil {
-		return
-	}
 	interval := min(r.GetIntervalNs(), 2*historySpan)
 	if interval <= 0 {
 		interval = second
 	}
+	b.bookUnknown(now-interval, now, name, r)
+	ns := b.reporting(name)
+	if ns == nil {
+		return
+	}
+	ns.bookCoverage(now-interval, now, r)
 	last := &lastReport{
 		at:             now,
 		fallbackReason: clip(r.GetFallbackReason()),
 		overrideLeft:   r.GetOverrideLeftNs(),
+		standIn:        clip(r.GetStandIn()),
+		skew:           r.GetClockSkewNs(),
+		keys:           map[string]uint64{},
 		breakers:       breakerStates(r.GetBreakers()),
 	}
-	ns.reports[clientID] = last
+	ns.reports[strings.Clone(clientID)] = last
 
 	perSecond := float64(second) / float64(interval)
 	for _, rr := range r.GetRules() {
@@ -141,6 +178,9 @@ func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 		last.refused += float64(rr.GetRefused()) * perSecond
 		if t := ns.tracks[rr.GetName()]; t != nil {
 			b.book(t, now-interval, now, rr)
+			if t.rule.Scope == rules.ScopeLocal && rr.GetKeys() > 0 {
+				last.keys[t.rule.Name] = uint64(rr.GetKeys())
+			}
 		}
 	}
 }
@@ -154,15 +194,21 @@ func (b *board) book(t *track, from, to int64, r *wire.RuleReport) {
 		shadowRefused: float32(r.GetShadowRefused()), fallback: float32(r.GetFallback()),
 		completed: float32(r.GetCompleted()), responseMS: float32(r.GetResponseNs()) / 1e6,
 	}
+	if r.GetLabelMissing() {
+		t.missingUntil = to + 2*reportLife
+	}
 	if c == (counts{}) {
 		return
+	}
+	if !r.GetLabelMissing() {
+		t.labelledUntil = to + historySpan
 	}
 	t.totals.Admitted += admitted(r)
 	t.totals.Refused += r.GetRefused()
 	t.totals.Queued += r.GetQueued()
 	t.totals.ShadowRefused += r.GetShadowRefused()
 	t.totals.Fallback += r.GetFallback()
-	t.totals.Overflow += r.GetOverflow()
+	t.overflowed(to, r.GetOverflow())
 	t.totals.Completed += r.GetCompleted()
 	t.totals.ResponseSeconds += float64(r.GetResponseNs()) / 1e9
 	t.lastSeen = to
@@ -176,10 +222,43 @@ func (b *board) book(t *track, from, to int64, r *wire.RuleReport) {
 	}
 	t.series.minute.spread(from, to, &c)
 	t.series.history.spread(from, to, &c)
-	keys := r.GetTopKeys()
-	for _, k := range keys[:min(len(keys), candidateKeys)] {
-		t.keys.add(k.GetKey(), k.GetOffered(), k.GetRefused())
+	for _, k := range first(r.GetTopKeys(), reportedKeys) {
+		room := manyKeys
+		if b.keys >= boardKeys {
+			room = fewKeys
+		}
+		b.keys += t.keys.add(k.GetKey(), k.GetOffered(), k.GetRefused(), room)
 	}
+}
+
+func (t *track) overflowed(now int64, tokens uint64) {
+	if tokens > 0 {
+		t.totals.Overflow += tokens
+		t.overflowUntil = now + noticeLife
+	}
+}
+
+// setKeys takes in what the leader's key table says of a namespace's cluster rules.
+func (b *board) setKeys(now int64, name string, states []KeyState) {
+	for _, state := range states {
+		if t := b.namespaces[name].tracks[state.Rule]; t != nil {
+			if state.Overflow < t.leaderKeys.Overflow { // the rule has started afresh
+				t.leaderKeys.Overflow = 0
+			}
+			t.overflowed(now, state.Overflow-t.leaderKeys.Overflow)
+			t.leaderKeys = state
+		}
+	}
+}
+
+func (t *track) keyCount() uint64 {
+	switch {
+	case len(t.rule.Per) == 0:
+		return 0
+	case t.rule.Scope == rules.ScopeLocal:
+		return t.localKeys
+	}
+	return uint64(t.leaderKeys.Keys)
 }
 
 // breakerStates keeps a bounded copy, in which closed breakers come last.
@@ -205,7 +284,7 @@ func (b *board) settle(now int64, clients map[string][]Client) {
 	keyPeriod := float64(now-b.keysSince) / float64(second)
 	newKeys := keyPeriod > keySeconds-0.5
 	if newKeys {
-		b.keysSince = now
+		b.keysSince, b.keys = now, 0
 	}
 	for name, ns := range b.namespaces {
 		ns.heads = ns.headcount(clients[name])
@@ -217,10 +296,19 @@ func (b *board) settle(now int64, clients map[string][]Client) {
 		for _, t := range ns.tracks {
 			t.allowances.record(now, allowanceOf(t.rule, ns.heads))
 			if newKeys {
-				t.top = t.keys.drain(keyPeriod)
+				t.top, t.topRefused = t.keys.drain(keyPeriod)
 			}
 			b.settleTrack(now, t)
+			t.settleCoverage(now)
 		}
+		for _, r := range ns.reports {
+			for rule, keys := range r.keys {
+				if t := ns.tracks[rule]; t != nil {
+					t.localKeys += keys
+				}
+			}
+		}
+		b.dropIfQuiet(now, name, ns)
 	}
 }
 
@@ -228,7 +316,7 @@ func (b *board) settleTrack(now int64, t *track) {
 	if now-t.lastSeen > historySpan+2*historyStep {
 		b.dropSeries(t)
 	}
-	t.recent, t.refusing, t.load = counts{}, counts{}, 0
+	t.recent, t.refusing, t.load, t.localKeys = counts{}, counts{}, 0, 0
 	if t.series == nil {
 		return
 	}

@@ -189,7 +189,7 @@ func TestABusyKeySurvivesAFloodOfOthers(t *testing.T) {
 			}
 			s.report(s.now, "shop", fmt.Sprint(client), &wire.Report{IntervalNs: 1e9, Rules: []*wire.RuleReport{{Name: "login", Admitted: 1, TopKeys: keys}}})
 		}
-		if n := len(s.namespaces["shop"].tracks["login"].keys.candidates); n > candidateKeys {
+		if n := len(s.namespaces["shop"].tracks["login"].keys.candidates); n > manyKeys {
 			t.Fatalf("%d keys are held", n)
 		}
 		s.run(1)

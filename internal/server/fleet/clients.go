@@ -67,6 +67,7 @@ func (ns *namespace) clientState(c *Client, share float64) *api.FleetClientState
 	}
 	if r := ns.reports[c.ID]; r != nil {
 		s.Offered, s.Refused, s.OverrideLeftMs = r.offered, r.refused, r.overrideLeft/1e6
+		s.StandIn = r.standIn
 		if s.Fallback {
 			s.FallbackReason = r.fallbackReason
 		}

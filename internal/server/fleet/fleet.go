@@ -17,12 +17,14 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// Config ties a Service to its node. All fields are required. The functions are
-// never called with a lock of the Service held.
+// Config ties a Service to its node. All fields but Keys are required. The
+// functions are never called with a lock of the Service held.
 type Config struct {
 	Status func() NodeStatus
 	// Clients lists the namespace's clients while this node leads.
 	Clients func(namespace string) []Client
+	// Keys describes the key tables of a namespace's cluster rules while this node leads.
+	Keys func(namespace string) []KeyState
 	// Dial returns a pooled connection to another node.
 	Dial func(addr string) (grpc.ClientConnInterface, error)
 }
@@ -34,6 +36,18 @@ type NodeStatus struct {
 	Leader          string
 	Term            uint64
 	Voters, Members int
+	// VotersDown has the IDs of the voters that are not healthy. Only the leader knows them.
+	VotersDown []string
+	// Skew is the node's wall clock less the cluster's time.
+	Skew time.Duration
+}
+
+// KeyState describes the key table of one cluster rule.
+type KeyState struct {
+	Rule string
+	Keys int
+	// Overflow counts the tokens of keys past max_keys.
+	Overflow uint64
 }
 
 // Service implements api.FleetServer. It is safe for concurrent use.
@@ -119,12 +133,21 @@ func (s *Service) settle(b *board) {
 	if !due {
 		return
 	}
-	clients := map[string][]Client{}
+	clients, keys := map[string][]Client{}, map[string][]KeyState{}
 	for _, name := range s.namespaces() {
 		clients[name] = s.cfg.Clients(name)
+		if s.cfg.Keys != nil {
+			keys[name] = s.cfg.Keys(name)
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.board != b {
+		return
+	}
+	for name, states := range keys {
+		b.setKeys(s.nowLocked(), name, states)
+	}
 	b.settle(s.nowLocked(), clients)
 }
 

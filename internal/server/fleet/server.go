@@ -29,7 +29,7 @@ func (s *Service) Overview(ctx context.Context, req *api.FleetOverviewRequest) (
 	if err := checkOverviewRequest(req); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	o, ok := s.ownOverview(name, req)
+	o, ok := s.ownOverview(ctx, name, req)
 	if !ok {
 		var err error
 		o, err = relay(ctx, s, api.FleetClient.Overview, req)
@@ -47,18 +47,23 @@ func (s *Service) Overview(ctx context.Context, req *api.FleetOverviewRequest) (
 	return o, nil
 }
 
-func (s *Service) ownOverview(name string, req *api.FleetOverviewRequest) (*api.FleetOverview, bool) {
+func (s *Service) ownOverview(ctx context.Context, name string, req *api.FleetOverviewRequest) (*api.FleetOverview, bool) {
 	if !s.leading() {
 		return nil, false
 	}
-	clients, address := s.cfg.Clients(name), s.cfg.Status().Address
+	clients, node := s.cfg.Clients(name), s.cfg.Status()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.board == nil {
 		return nil, false
 	}
-	o := s.board.overview(s.nowLocked(), name, req, clients)
-	o.Leader = address
+	now := s.nowLocked()
+	o := s.board.overview(now, name, req, clients)
+	unknown, _ := s.board.asked.list(now, func(name string) bool {
+		return s.board.unknown(name) && auth.Allowed(ctx, auth.RoleViewer, name)
+	})
+	o.Leader, o.UnknownNamespaces = node.Address, namesForAPI(unknown)
+	o.Alerts = append(o.Alerts, clusterAlerts(now, node, unknown)...)
 	return o, true
 }
 

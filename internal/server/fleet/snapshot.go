@@ -7,6 +7,8 @@ type Snapshot struct {
 	Node       NodeStatus
 	Leading    bool
 	Namespaces []NamespaceSnapshot
+	// Unknown has the busiest namespaces that were asked for and have no rules.
+	Unknown []NameCount
 }
 
 // NamespaceSnapshot is one namespace. Only the leader fills in the fields after
@@ -21,6 +23,12 @@ type NamespaceSnapshot struct {
 	OpenBreakers int
 	// Rules has those that have seen traffic.
 	Rules []RuleSnapshot
+	// UncoveredTotal counts the requests for resources that no rule names, and
+	// Uncovered has the busiest of those.
+	UncoveredTotal uint64
+	Uncovered      []NameCount
+	// Idle and LabelMissing name rules, as api.FleetRule describes.
+	Idle, LabelMissing []string
 }
 
 // RuleSnapshot is one rule over the whole fleet.
@@ -32,6 +40,9 @@ type RuleSnapshot struct {
 	LimitRate float64
 	// Load is what the last minute admitted, as a part of the most that the limit allows in a minute.
 	Load float64
+	// Keyed says that the rule has `per`, and Keys how many keys have a budget.
+	Keyed bool
+	Keys  uint64
 }
 
 // Snapshot returns this node's own figures, without asking the leader.
@@ -46,15 +57,23 @@ func (s *Service) Snapshot() Snapshot {
 		rev := s.revisions[name]
 		out := NamespaceSnapshot{Name: name, Revision: rev.number, RuleCount: len(rev.rules)}
 		if s.board != nil {
-			s.board.namespaces[name].fill(&out, clients)
+			s.board.namespaces[name].fill(s.nowLocked(), &out, clients)
 		}
 		s.mu.Unlock()
 		snap.Namespaces = append(snap.Namespaces, out)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.board != nil {
+		snap.Unknown, _ = s.board.asked.list(s.nowLocked(), s.board.unknown)
+	}
 	return snap
 }
 
-func (ns *namespace) fill(out *NamespaceSnapshot, clients []Client) {
+func (ns *namespace) fill(now int64, out *NamespaceSnapshot, clients []Client) {
+	out.UncoveredTotal = ns.uncoveredTotal
+	out.Uncovered, _ = ns.uncoveredNow(now)
+	out.Idle, out.LabelMissing = ns.suspects()
 	out.Clients = len(clients)
 	for i := range clients {
 		c := ns.clientState(&clients[i], 0)
@@ -78,7 +97,10 @@ func (ns *namespace) fill(out *NamespaceSnapshot, clients []Client) {
 	for name, t := range ns.tracks {
 		if t.totals != (Totals{}) {
 			rate, ok := t.allowances[len(t.allowances)-1].to.rate()
-			out.Rules = append(out.Rules, RuleSnapshot{Name: name, Totals: t.totals, HasLimit: ok, LimitRate: rate, Load: t.load})
+			out.Rules = append(out.Rules, RuleSnapshot{
+				Name: name, Totals: t.totals, HasLimit: ok, LimitRate: rate, Load: t.load,
+				Keyed: len(t.rule.Per) > 0, Keys: t.keyCount(),
+			})
 		}
 	}
 }

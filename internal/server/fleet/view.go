@@ -46,6 +46,7 @@ func (b *board) overview(now int64, name string, req *api.FleetOverviewRequest, 
 		Clients: ns.clientStates(clients), Breakers: ns.breakers(),
 	}
 	o.Alerts = b.alerts(now, ns, o.Clients)
+	ns.describeCoverage(now, o)
 
 	page := matched[min(uint64(req.GetOffset()), uint64(len(matched))):]
 	if limit := uint64(req.GetLimit()); limit > 0 {
@@ -100,12 +101,18 @@ func (b *board) describe(t *track) *api.FleetRule {
 		Name: r.Name, Resource: r.Resource, Pattern: r.Pattern, Limit: r.Limit.String(),
 		Mode: string(r.Mode), Scope: string(r.Scope), Per: r.Per, PerNode: r.PerNode,
 		Shadow: r.Shadow, Disabled: r.Disabled, Rates: b.rates(&t.recent),
+		TopKeys: keysForAPI(t.top), TopRefused: keysForAPI(t.topRefused), Keys: t.keyCount(), Overflow: t.totals.Overflow,
+		Idle: t.idle, LabelMissing: t.labelMissing,
 	}
 	if rate, ok := t.allowances[len(t.allowances)-1].to.rate(); ok {
 		out.LimitRate = &rate
 	}
-	for _, k := range t.top {
-		out.TopKeys = append(out.TopKeys, &api.FleetKey{Key: k.key, Offered: k.offered, Refused: k.refused})
+	return out
+}
+
+func keysForAPI(keys []keyCount) (out []*api.FleetKey) {
+	for _, k := range keys {
+		out = append(out, &api.FleetKey{Key: k.key, Offered: k.offered, Refused: k.refused})
 	}
 	return out
 }
