@@ -480,7 +480,7 @@ type FleetRule struct {
 	// of a shadow rule are the refusals that it would have made.
 	TopRefused []*FleetKey `protobuf:"bytes,15,rep,name=top_refused,json=topRefused,proto3" json:"top_refused,omitempty"`
 	// The keys that have a budget now: on the leader for a cluster rule, and summed
-	// over clients for a local one.
+	// over the clients that have traffic for a local one.
 	Keys uint64 `protobuf:"varint,16,opt,name=keys,proto3" json:"keys,omitempty"`
 	// Tokens of keys past max_keys, since this leader began.
 	Overflow uint64 `protobuf:"varint,17,opt,name=overflow,proto3" json:"overflow,omitempty"`

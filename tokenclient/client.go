@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -22,12 +23,12 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// Client is a process's connection to a cluster, for one namespace. It is safe
-// for concurrent use.
+// Client is a process's connection to a cluster. It is safe for concurrent use.
 type Client struct {
 	namespace string
 	name      string
-	link      *link.Link
+	link      *link.Link // of its own namespace
+	links     *links
 	admin     *admin.Client
 	close     func() error
 }
@@ -55,17 +56,18 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	adminConn.Patience = dial.StartPatience
-	l, err := link.New(link.Config{
+	all := &links{byName: map[string]*link.Link{}, first: link.Config{
 		Servers: config.Servers, Namespace: ns, Name: config.Name, Rules: config.Rules,
 		Timeout: config.Timeout, ExpectedNodes: config.ExpectedNodes, CacheFile: config.CacheFile, Logger: logger,
 		Dial: wire.NewDial(credentials, nil),
-	})
+	}}
+	l, err := all.open(ns)
 	if err != nil {
 		return nil, errors.Join(err, adminConn.Close())
 	}
 	return &Client{
-		namespace: ns, name: config.Name, link: l, admin: admin.New(adminConn).WithNamespace(ns),
-		close: sync.OnceValue(func() error { return errors.Join(l.Close(), adminConn.Close()) }),
+		namespace: ns, name: config.Name, link: l, links: all, admin: admin.New(adminConn).WithNamespace(ns),
+		close: sync.OnceValue(func() error { return errors.Join(all.close(), adminConn.Close()) }),
 	}, nil
 }
 
@@ -73,10 +75,26 @@ func New(config Config) (*Client, error) {
 // Until it has rules from the cluster, the cache or the Config, it admits everything.
 func (c *Client) Controller() *flow.Controller { return c.link.Controller() }
 
-// WaitReady returns nil once the client is connected and has the cluster's
-// rules, or an error when ctx ends or the client is closed. Decisions work
-// without it.
-func (c *Client) WaitReady(ctx context.Context) error { return c.link.WaitReady(ctx) }
+// ErrNoRules means that the client has rules from its Config or its cache, and
+// the cluster has none in their namespace. They are kept by fallback alone, in
+// each process apart, until rules are pushed.
+var ErrNoRules = errors.New("the cluster has no rules")
+
+// WaitReady returns nil once the client is connected and has the cluster's rules,
+// in each namespace that it uses. It returns an error when ctx ends or the client
+// is closed, and one that matches [ErrNoRules] as soon as that is known.
+// Decisions work without it.
+func (c *Client) WaitReady(ctx context.Context) error {
+	for name, l := range c.links.all() {
+		if err := l.WaitReady(ctx); err != nil {
+			return err
+		}
+		if status := l.Status(); status.Revision == 0 && status.Fallback {
+			return fmt.Errorf("%w in namespace %q, so this client's own are decided by fallback: push them with PushRules, or check the namespace", ErrNoRules, name)
+		}
+	}
+	return nil
+}
 
 // PushRules replaces the rules of the namespace that set names, or else of the
 // client's own, and returns their revision once connected clients have them.
@@ -87,12 +105,12 @@ func (c *Client) PushRules(ctx context.Context, set *rules.Set) (revision uint64
 	if err != nil {
 		return 0, err
 	}
-	if result.Namespace == c.namespace {
+	if l := c.links.all()[result.Namespace]; l != nil {
 		// The leader did not wait for this client if it was still connecting.
 		// The push stands either way, so running out of time is no error.
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		_ = c.link.AwaitRevision(ctx, result.Revision)
+		_ = l.AwaitRevision(ctx, result.Revision)
 	}
 	return result.Revision, nil
 }

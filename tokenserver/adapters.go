@@ -10,8 +10,6 @@ import (
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
-	"github.com/sluice/sluice/internal/host"
-	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/internal/wire"
@@ -27,7 +25,12 @@ func (d doors) Controller(namespace string) (*flow.Controller, bool) {
 	if l := d.n.links.all()[namespace]; l != nil {
 		return l.Controller(), true
 	}
+	d.n.notes.UnknownNamespace(namespace)
 	return nil, false
+}
+
+func (d doors) Alert(namespace, rule, summary string) {
+	d.n.notes.NotEnforced(namespace, rule, summary)
 }
 
 func (d doors) FlowRule(id int64, keyed bool) (namespace, rule string, ok bool) {
@@ -114,8 +117,9 @@ func (n *Node) linkTemplate(guard *auth.Guard) link.Config {
 	return link.Config{
 		Node: n.Addr(), Servers: append([]string{n.Addr()}, n.config.Peers...), Leader: n.leader,
 		Name: n.config.Name, Timeout: n.config.Timeout, ExpectedNodes: n.config.ExpectedNodes, Logger: n.log,
-		Dial:  wire.NewDial(guard.Credentials(), nil),
-		Local: func(ctx context.Context) (link.Stream, bool) { return n.grant.Local(auth.Trusted(ctx)) },
+		Annotate: n.annotate,
+		Dial:     wire.NewDial(guard.Credentials(), nil),
+		Local:    func(ctx context.Context) (link.Stream, bool) { return n.grant.Local(auth.Trusted(ctx)) },
 	}
 }
 
@@ -146,23 +150,6 @@ func (n *Node) commitCheckpoint(ctx context.Context, checkpoint []byte) error {
 		return refusal
 	}
 	return err
-}
-
-func (n *Node) fleetStatus() fleet.NodeStatus {
-	return fleet.NodeStatus{
-		ID: n.cluster.ID(), Address: n.Addr(), Leader: n.leader(), Term: host.InsideOf(n.cluster).Term(),
-		Voters: len(n.voters()), Members: len(n.cluster.Members()),
-	}
-}
-
-func (n *Node) fleetClients(namespace string) (clients []fleet.Client) {
-	for _, c := range n.grant.Clients(namespace) {
-		clients = append(clients, fleet.Client{
-			ID: c.ID, Name: c.Name, Node: c.Node, Door: c.Door, Connected: c.Connected, Fallback: c.Fallback,
-			Revision: c.Revision, Shares: c.Shares, EvenShare: c.EvenShare, Callers: c.Callers,
-		})
-	}
-	return clients
 }
 
 func (n *Node) controllers() map[string]*flow.Controller {

@@ -32,6 +32,7 @@ type links struct {
 	template link.Config
 
 	byName atomic.Pointer[map[string]*link.Link] // replaced whole, so doors read it without a lock
+	used   sync.Map                              // the names that the application has asked for
 
 	mu      sync.Mutex
 	callers map[string]int // Sentinel connections, by namespace
@@ -118,6 +119,22 @@ func (l *links) openOnRequest(name string) (*link.Link, error) {
 		return nil, fmt.Errorf("%w: a node serves at most %d namespaces", state.ErrLimit, state.MaxNamespaces)
 	}
 	return l.open(name, nil)
+}
+
+// use is openOnRequest for the application around the node, which from then on
+// counts as a caller in the namespace, as per_node needs.
+func (l *links) use(name string) (*link.Link, error) {
+	if _, err := namespace.Choose(name, nil); err != nil {
+		return nil, err
+	}
+	opened, err := l.openOnRequest(name)
+	if err != nil {
+		return nil, err
+	}
+	if _, before := l.used.LoadOrStore(name, true); !before {
+		l.addCallers(name, 1)
+	}
+	return opened, nil
 }
 
 // addCallers returns the namespace's new count of Sentinel connections.

@@ -39,6 +39,7 @@ type Node struct {
 	peers     *peers
 	grant     *grant.Service
 	fleet     *fleet.Service
+	notes     *fleet.Notes
 	control   *adminserver.Server
 	admin     *admin.Client
 	links     *links
@@ -56,6 +57,21 @@ type Node struct {
 // Controller returns the controller of the node's namespace, always the same
 // one. It works at once, in fallback until there is a leader.
 func (n *Node) Controller() *flow.Controller { return n.own.Controller() }
+
+// ControllerFor returns the controller of any namespace, always the same one, so
+// that one process can keep the limits of several. It admits everything until
+// the namespace has rules. It fails for an invalid name, past 256 namespaces,
+// and after [Node.Close].
+func (n *Node) ControllerFor(name string) (*flow.Controller, error) {
+	if name == "" || name == n.config.Namespace {
+		return n.Controller(), nil
+	}
+	l, err := n.links.use(name)
+	if err != nil {
+		return nil, err
+	}
+	return l.Controller(), nil
+}
 
 // Addr returns the HOST:PORT at which clients and peers reach the node.
 func (n *Node) Addr() string { return n.cluster.Addr() }

@@ -80,6 +80,7 @@ func newMachine() *state.Machine { return state.New(ledger.NewStore()) }
 // assemble makes the parts of a node, and starts none.
 func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
 	n.peers = newPeers(n.cluster, guard.DialOptions())
+	n.notes = fleet.NewNotes(n.log)
 	n.fleet = fleet.New(fleet.Config{Status: n.fleetStatus, Clients: n.fleetClients, Dial: n.peers.dial})
 	n.grant = grant.New(grant.Config{
 		Logger: n.log, Hold: n.config.Hold, Store: store,

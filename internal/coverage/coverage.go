@@ -18,7 +18,9 @@ const (
 	maxNames    = 2 * samples
 	maxOneIn    = 1 << 20
 	longestName = 128
-	reported    = 20
+
+	// Reported is the most resources that Drain names.
+	Reported = 20
 )
 
 // A Counter estimates the requests for each resource. It counts every request
@@ -94,5 +96,5 @@ func Drain(h Holder) (busiest []Resource, total uint64) {
 	slices.SortFunc(busiest, func(a, b Resource) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), strings.Compare(a.Name, b.Name))
 	})
-	return busiest[:min(len(busiest), reported)], total
+	return busiest[:min(len(busiest), Reported)], total
 }

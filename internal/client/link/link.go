@@ -56,6 +56,8 @@ type Config struct {
 	Door   bool                                     // it serves only the front doors
 	Local  func(ctx context.Context) (Stream, bool) // a stream to the node itself, while it leads
 	Leader func() string                            // the leader's address, as the node knows it
+	// Annotate adds what the node has to tell the leader to a report.
+	Annotate func(namespace string, r *wire.Report)
 }
 
 // Link is a running token client.

@@ -19,7 +19,7 @@ const Patience = 12 * time.Millisecond
 // once or twice for each request, and must not wait for the network.
 type Node interface {
 	// Controller returns the controller of a namespace, or false if the
-	// namespace has no rules.
+	// namespace has no rules. The node then logs, lists and alerts on its name.
 	Controller(namespace string) (*flow.Controller, bool)
 
 	// FlowRule finds the rule with a flow_id, among the rules with `per` if
@@ -30,6 +30,10 @@ type Node interface {
 	// have rules yet, until leave is called. It returns the count including
 	// this connection.
 	Join(namespace string) (connected int, leave func())
+
+	// Alert tells operators that a door met a rule which it cannot enforce. The
+	// summary says why, and follows "RULE is not enforced: ".
+	Alert(namespace, rule, summary string)
 }
 
 // Release ends a decision whose call the door will never see finish. Tokens

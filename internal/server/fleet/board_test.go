@@ -148,6 +148,7 @@ func TestMemoryIsHeldOnlyForRulesInUse(t *testing.T) {
 	s.run(1, &wire.RuleReport{Name: "a", Admitted: 1}, &wire.RuleReport{Name: "b", Admitted: 1},
 		&wire.RuleReport{Name: "idle"}, &wire.RuleReport{Name: "unknown", Admitted: 1})
 	s.report(s.now, "unknown", "a", &wire.Report{})
+	s.run(4)
 	if s.series != 2 || len(s.namespaces) != 1 {
 		t.Fatalf("%d series in %d namespaces, want 2 in 1", s.series, len(s.namespaces))
 	}

@@ -28,6 +28,7 @@ type Node struct {
 
 	mu     sync.Mutex
 	joined map[string]int
+	alerts map[string]string
 }
 
 // New returns a node with the rules of a YAML file. Its clock starts at midnight.
@@ -37,7 +38,7 @@ func New(t testing.TB, file string) *Node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := &Node{joined: map[string]int{}}
+	n := &Node{joined: map[string]int{}, alerts: map[string]string{}}
 	n.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	if n.Ctl, err = flow.New(set, func(w *tokens.Wiring) { w.Clock = n.now.Load }); err != nil {
 		t.Fatal(err)
@@ -62,6 +63,20 @@ func (n *Node) FlowRule(id int64, keyed bool) (namespace, rule string, ok bool) 
 		}
 	}
 	return "", "", false
+}
+
+// Alert implements door.Node.
+func (n *Node) Alert(_, rule, summary string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.alerts[rule] = summary
+}
+
+// Alerted returns the last alert about a rule, or "".
+func (n *Node) Alerted(rule string) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.alerts[rule]
 }
 
 // Join implements door.Node.
