@@ -485,7 +485,7 @@ type FleetRule struct {
 	// Tokens of keys past max_keys, since this leader began.
 	Overflow uint64 `protobuf:"varint,17,opt,name=overflow,proto3" json:"overflow,omitempty"`
 	// It has matched no request for ten minutes, or since it or this leader began.
-	// A rule is not called idle in its first ten seconds, or while it is disabled.
+	// A rule is not called idle in its first three seconds, or while it is disabled.
 	Idle bool `protobuf:"varint,18,opt,name=idle,proto3" json:"idle,omitempty"`
 	// Every request that it saw lately lacked one of its `per` labels.
 	LabelMissing  bool `protobuf:"varint,19,opt,name=label_missing,json=labelMissing,proto3" json:"label_missing,omitempty"`

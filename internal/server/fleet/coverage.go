@@ -14,7 +14,7 @@ import (
 
 const (
 	maxStrays  = 32 // namespaces without rules whose clients are followed
-	idleGrace  = 10 * second
+	idleGrace  = reportLife // the time for every client to report a new rule
 	noticeLife = 60 * second
 	maxSummary = 512
 )

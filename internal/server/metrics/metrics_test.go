@@ -52,7 +52,10 @@ func scrapeUntil(t *testing.T, node *tokenserver.Node, lines ...string) string {
 func TestANodeExportsWhatTheAlertsAndTheManualName(t *testing.T) {
 	set, err := rules.Parse([]byte(`
 namespace: shop
-rules: [{name: 预约"确认, resource: book, limit: 3/h}]
+rules:
+  - {name: 预约"确认, resource: book, limit: 3/h}
+  - {name: idle, resource: unused, limit: 3/h}
+  - {name: unlabelled, resource: login, per: user, limit: 3/h}
 breakers: [{resource: book, strategy: error-count, threshold: 100}]`))
 	if err != nil {
 		t.Fatal(err)
@@ -72,13 +75,25 @@ breakers: [{resource: book, strategy: error-count, threshold: 100}]`))
 	if _, err := node.PushRules(ctx, set); err != nil {
 		t.Fatal(err)
 	}
+	misspelt, err := node.ControllerFor("shpo")
+	if err != nil {
+		t.Fatal(err)
+	}
 	for range 10 {
 		node.Controller().Try(ctx, flow.Request{Resource: "book"})
+		node.Controller().Try(ctx, flow.Request{Resource: "login"})
+		node.Controller().Try(ctx, flow.Request{Resource: "search"})
+		misspelt.Try(ctx, flow.Request{Resource: "book"})
 	}
 
 	body := scrapeUntil(t, node,
 		`sluice_node_is_leader 1`,
 		`sluice_node_voters 1`,
+		`sluice_node_voters_down 0`,
+		`sluice_node_unknown_namespaces 1`,
+		`sluice_fleet_uncovered_requests_total{sluice_namespace="shop"} 10`,
+		`sluice_fleet_rule_idle{rule="idle",sluice_namespace="shop"} 1`,
+		`sluice_fleet_rule_label_missing{rule="unlabelled",sluice_namespace="shop"} 1`,
 		`sluice_node_revision{sluice_namespace="shop"} 1`,
 		`sluice_fleet_clients{sluice_namespace="shop"} 1`,
 		`sluice_fleet_admitted_total{rule="预约\"确认",sluice_namespace="shop"} 3`,
