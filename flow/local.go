@@ -101,7 +101,7 @@ func decideLocal(claims []claim, now int64, ask limit.Ask, patience int64, spend
 		c.limiter, c.Key = s.budgets.Open(c.Key, s.now)
 		c.Verdict = limit.Verdict{OK: true}
 		if c.checks {
-			c.Verdict = c.limiter.Check(s.budgets.Rule.For(c.Key), s.now, ask)
+			c.Verdict = c.limiter.Check(s.budgets.Rule.For(c.Key, ""), s.now, ask)
 			if !c.Rule.Shadow {
 				c.Verdict = c.Within(patience)
 			}
@@ -116,7 +116,7 @@ func decideLocal(claims []claim, now int64, ask limit.Ask, patience int64, spend
 				// Opening another key of the same rule may have swept this one away.
 				c.limiter, c.Key = s.budgets.Open(c.Key, s.now)
 			}
-			if p := s.budgets.Rule.For(c.Key); c.checks {
+			if p := s.budgets.Rule.For(c.Key, ""); c.checks {
 				c.limiter.Spend(p, s.now, ask.Count, c.Wait)
 			} else {
 				// Nothing limits a related resource, and its debt must not outlast the window.
@@ -139,6 +139,6 @@ func (s *ruleState) refund(c *tokens.Claim, count, now int64) {
 	now = s.lock(now)
 	defer s.mu.Unlock()
 	if l := s.budgets.Find(c.Key, now); l != nil {
-		l.Refund(s.budgets.Rule.For(c.Key), now, c.At, count)
+		l.Refund(s.budgets.Rule.For(c.Key, ""), now, c.At, count)
 	}
 }

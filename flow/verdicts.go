@@ -24,7 +24,7 @@ func (d *Decision) admit(claims []claim) {
 	if tightest == nil {
 		return
 	}
-	d.Rule, d.Remaining, d.params = tightest.Rule.Name, tightest.Remaining, tightest.Rule.For(tightest.Key)
+	d.Rule, d.Remaining, d.params = tightest.Rule.Name, tightest.Remaining, tightest.Rule.For(tightest.Key, "")
 	if tightest.Charged {
 		d.state = tightest.rule.state
 	}
@@ -46,7 +46,7 @@ func (d *Decision) refuseBy(claims []claim, reason Reason, how style) {
 		reason = ReasonDeadline
 	}
 	d.refuse(reason, worst.Rule.Name, time.Duration(worst.RetryAfter))
-	d.Remaining, d.params = worst.Remaining, worst.Rule.For(worst.Key)
+	d.Remaining, d.params = worst.Remaining, worst.Rule.For(worst.Key, "")
 }
 
 // count adds a decision to the statistics of the rules that made it. A rule that

@@ -31,7 +31,7 @@ func (b *Budgets) Find(key string, now int64) Limiter {
 	if stored == nil {
 		return nil
 	}
-	*stored = Fit(*stored, b.Rule.For(key), now)
+	*stored = Fit(*stored, b.Rule.For(key, ""), now)
 	return *stored
 }
 
@@ -45,7 +45,7 @@ func (b *Budgets) Open(key string, now int64) (Limiter, string) {
 	if b.Rule.Keyed() && !overridden && key != Overflow && !b.table.Admit(b.Rule.MaxKeys-len(b.encoded), b.idle(now)) {
 		return b.Open(Overflow, now)
 	}
-	l := New(b.Rule.For(key), b.born)
+	l := New(b.Rule.For(key, ""), b.born)
 	return l, b.table.Add(key, l)
 }
 
@@ -88,7 +88,7 @@ func (b *Budgets) Sweep(now int64, n int) { b.table.Sweep(n, b.idle(now)) }
 
 func (b *Budgets) idle(now int64) func(string, Limiter) bool {
 	return func(key string, l Limiter) bool {
-		p := b.Rule.For(key)
+		p := b.Rule.For(key, "")
 		if !Fit(l, p, now).Idle(p, now) {
 			return false
 		}

@@ -6,52 +6,119 @@ import (
 	"math"
 )
 
-// ErrDamaged reports stored state that [Encode] did not write.
+// ErrDamaged reports stored state that [Budget.Encode] did not write.
 var ErrDamaged = errors.New("stored limiter state is damaged or of a later version")
 
-// Encode appends l's state to b: one byte for its kind, then its fields as
-// varints. Checkpoints store this, so a changed layout needs a new kind.
-func Encode(b []byte, l Limiter) []byte {
-	c := codec{b: append(b, byte(l.kind()))}
-	l.code(&c)
+// extended is set in the first byte of a state that has more than format 1 knew:
+// a block, terms or a calendar period. They follow the limiter's fields.
+const extended = 0x80
+
+// Encode appends the stored form to dst: one byte for the kind, then the fields as
+// varints. Checkpoints hold this, so a changed layout needs a new kind.
+func (b *Budget) Encode(dst []byte) []byte {
+	first := b.first()
+	c := codec{b: append(dst, first)}
+	b.code(&c, first)
 	return c.b
 }
 
-// Decode reads what [Encode] wrote.
-func Decode(b []byte) (Limiter, error) {
-	if len(b) == 0 {
-		return nil, ErrDamaged
+// EncodeBlock appends the stored form of a budget that is blocked and otherwise unused.
+func EncodeBlock(dst []byte, until int64) []byte {
+	b := Budget{blockedUntil: until}
+	return b.Encode(dst)
+}
+
+// DecodeBudget reads what [Budget.Encode] wrote.
+func DecodeBudget(state []byte) (*Budget, error) {
+	b := new(Budget)
+	if err := b.Decode(state); err != nil {
+		return nil, err
 	}
-	l := newKind(kind(b[0]), 0)
-	if l == nil {
-		return nil, ErrDamaged
+	return b, nil
+}
+
+// Decode is [DecodeBudget] into b's own memory. After an error b is an unused budget.
+func (b *Budget) Decode(state []byte) error {
+	b.forget()
+	if len(state) > 0 && state[0] != 0 && b.begin(kind(state[0]&^extended), 0) {
+		c := codec{b: state[1:], reading: true}
+		b.code(&c, state[0])
+		if spent := b.log(); spent != nil {
+			b.marks = spent.marks
+		}
+		if !c.failed && len(c.b) == 0 {
+			return nil
+		}
 	}
-	c := codec{b: b[1:], reading: true}
-	l.code(&c)
-	if c.failed || len(c.b) > 0 {
-		return nil, ErrDamaged
+	b.forget()
+	b.kind = kindNone
+	return ErrDamaged
+}
+
+// first is the first byte of either form.
+func (b *Budget) first() byte {
+	if b.blockedUntil != 0 || len(b.terms) > 0 || b.kind == kindNone || (b.kind == kindWindow && b.windowed.window.period.unit != 0) {
+		return byte(b.kind) | extended
 	}
-	return l, nil
+	return byte(b.kind)
+}
+
+// code names each limiter by its type, since a call through the interface would
+// move c to the heap.
+func (b *Budget) code(c *codec, first byte) {
+	switch b.kind {
+	case kindNone:
+	case kindWindow:
+		b.windowed.window.code(c)
+	case kindBucket:
+		b.bucket.code(c)
+	case kindPacer:
+		b.paced.pacer.code(c)
+	case kindSmooth:
+		b.smooth.code(c)
+	case kindSlots:
+		b.slots.code(c)
+	case kindWarmWindow:
+		b.windowed.code(c)
+	case kindWarmPacer:
+		b.paced.code(c)
+	}
+	if first&extended == 0 {
+		return
+	}
+	c.int(&b.blockedUntil)
+	c.bytes(&b.terms)
+	if b.kind == kindWindow {
+		b.windowed.window.period.code(c)
+	}
 }
 
 // codec reads or writes fields, so that each limiter lists its own only once.
+// The stored form is varints in b, and the working form whole words.
 type codec struct {
 	b       []byte
+	words   []int64
+	working bool
 	reading bool
 	failed  bool
 }
 
 func (c *codec) int(v *int64) {
-	if !c.reading {
+	switch {
+	case c.working && c.reading:
+		*v, c.words = c.words[0], c.words[1:]
+	case c.working:
+		c.words = append(c.words, *v)
+	case c.reading:
+		value, n := binary.Varint(c.b)
+		if n <= 0 {
+			c.failed = true
+			return
+		}
+		*v, c.b = value, c.b[n:]
+	default:
 		c.b = binary.AppendVarint(c.b, *v)
-		return
 	}
-	value, n := binary.Varint(c.b)
-	if n <= 0 {
-		c.failed = true
-		return
-	}
-	*v, c.b = value, c.b[n:]
 }
 
 func (c *codec) float(v *float64) {
@@ -60,17 +127,53 @@ func (c *codec) float(v *float64) {
 	*v = math.Float64frombits(uint64(bits))
 }
 
-// tally writes each instant as the distance from the one before.
-func (c *codec) tally(t *Tally) {
-	length := int64(len(t.marks) - t.head)
+func (c *codec) bytes(v *[]byte) {
+	length := int64(len(*v))
+	c.int(&length)
+	switch {
+	case c.working:
+		c.packed(v, int(length))
+	case !c.reading:
+		c.b = append(c.b, *v...)
+	case length < 0 || length > int64(len(c.b)):
+		c.failed = true
+	default:
+		*v, c.b = append((*v)[:0], c.b[:length]...), c.b[length:]
+	}
+}
+
+// packed codes bytes eight to a word.
+func (c *codec) packed(v *[]byte, length int) {
+	for i := 0; i < length; i += 8 {
+		var part [8]byte
+		if !c.reading {
+			copy(part[:], (*v)[i:])
+		}
+		word := int64(binary.LittleEndian.Uint64(part[:]))
+		c.int(&word)
+		if c.reading {
+			*v = binary.LittleEndian.AppendUint64((*v)[:i], uint64(word))
+		}
+	}
+	*v = (*v)[:length]
+}
+
+// tally writes the marks of before and then t's, each instant as the distance from
+// the one before. It reads them all into t, which must be empty.
+func (c *codec) tally(t *Tally, before []mark) {
+	length := int64(len(before) + t.len())
 	c.int(&length)
 	var at int64
 	for i := 0; int64(i) < length && !c.failed; i++ {
 		var m mark
-		if !c.reading {
-			m = t.marks[t.head+i]
-			m.at -= at
+		switch {
+		case c.reading:
+		case i < len(before):
+			m = before[i]
+		default:
+			m = t.live()[i-len(before)]
 		}
+		m.at -= at
 		c.int(&m.at)
 		c.int(&m.n)
 		at += m.at

@@ -38,6 +38,11 @@ type curve struct {
 	busyUntil int64 // the continuous curve warms until then, and cools after
 }
 
+// begin makes the curve that of an unused budget.
+func (c *curve) begin() {
+	*c = curve{at: never, busyUntil: never, seconds: Tally{marks: c.seconds.marks[:0]}}
+}
+
 // rate brings the curve up to date and returns the tokens it allows per window.
 func (c *curve) rate(p *Params, now int64) float64 {
 	if c.at == never || c.steps != p.steps {
@@ -146,7 +151,7 @@ func (c *curve) setWarmth(p *Params, now int64, warmth float64) {
 func (c *curve) code(x *codec) {
 	x.float(&c.ratio)
 	x.int(&c.at)
-	x.tally(&c.seconds)
+	x.tally(&c.seconds, nil)
 	x.int(&c.busyUntil)
 	x.int(&c.stored)
 	x.float(&c.steps.count)

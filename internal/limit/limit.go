@@ -2,7 +2,7 @@
 // no I/O, so the same code serves local rules, the ledger, fallback and replay.
 //
 // Instants and durations are int64 nanoseconds. Instants count from the Unix
-// epoch on a clock that never steps; whoever owns a [Limiter] serialises calls
+// epoch on a clock that never steps; whoever owns a [Budget] serialises calls
 // to it and never passes a "now" older than the one before.
 package limit
 
@@ -23,7 +23,7 @@ const (
 
 // Ask is a request for tokens from one budget.
 type Ask struct {
-	Count    int64
+	Count    int64 // 0 needs something left, and spends nothing
 	Keep     int64 // tokens that must remain for others
 	Priority bool
 }
@@ -32,40 +32,42 @@ type Ask struct {
 type Verdict struct {
 	OK         bool
 	Late       bool  // the rule would admit it, but later than the caller will wait
+	Never      bool  // it cannot fit however long the caller waits, and RetryAfter is 0
+	Blocked    bool  // a ban or a block refuses it
 	Wait       int64 // when OK, how long the caller queues
-	RetryAfter int64 // when not, how long until the same Ask could fit
+	RetryAfter int64 // when not, how long until the same Ask fits
 	Remaining  int64 // tokens left, after this Ask if it fits
+
+	queue int64 // how long the caller would still queue after RetryAfter
 }
 
-// Within turns a wait longer than the caller's patience into a refusal.
+// Within turns a wait longer than the caller's patience into a refusal, and puts a
+// retry off until the queue is short enough.
 func (v Verdict) Within(patience int64) Verdict {
 	if v.OK && v.Wait > patience {
 		return Verdict{Late: true, RetryAfter: v.Wait - patience, Remaining: v.Remaining}
 	}
+	if v.queue > patience {
+		v.RetryAfter, v.queue = min(v.RetryAfter+v.queue-patience, Forever), patience
+	}
 	return v
 }
 
-// Limiter is the state of one budget. The rule's numbers are passed to each
-// call, so that an edit keeps what was spent and a key stores nothing else.
+// Limiter is the arithmetic of one kind of mode. [Budget] describes its methods.
 type Limiter interface {
-	// Check decides without spending.
 	Check(p *Params, now int64, ask Ask) Verdict
-	// Spend charges n tokens whose caller goes on after wait.
 	Spend(p *Params, now, n, wait int64)
-	// Refund takes back n tokens that were to be used at the given instant, as
-	// far as later callers allow.
+	// Charge takes an n below zero as a grant, in the modes that take grants.
+	Charge(p *Params, now, at, n int64)
 	Refund(p *Params, now, at, n int64)
-	// Carry charges n tokens that were admitted elsewhere for the given instant.
 	Carry(p *Params, now, at, n int64)
-	// Room is how many single tokens could be had now, queueing up to maxWait.
 	Room(p *Params, now, maxWait int64) int64
-	// Idle reports that a new Limiter would do as well as this one.
 	Idle(p *Params, now int64) bool
 
 	kind() kind
+	usage(p *Params, now int64) (used, resetsAt int64)
 	// spending lists what is still held against the budget, for a change of mode.
 	spending(yield func(at, n int64))
-	code(c *codec)
 }
 
 // warming is a Limiter whose rate rises with use.
@@ -78,6 +80,7 @@ type warming interface {
 type kind uint8
 
 const (
+	kindNone       kind = 0 // nothing is spent
 	kindWindow     kind = 1
 	kindBucket     kind = 2
 	kindPacer      kind = 3
@@ -86,76 +89,6 @@ const (
 	kindWarmWindow kind = 6
 	kindWarmPacer  kind = 7
 )
-
-// New returns an unused budget of a rule that has existed since born.
-func New(p *Params, born int64) Limiter { return newKind(p.kind, born) }
-
-func newKind(k kind, born int64) Limiter {
-	switch k {
-	case kindWindow:
-		return &window{average: bucket{at: never}}
-	case kindBucket:
-		return &bucket{at: never}
-	case kindPacer:
-		return &pacer{last: instant{ns: never}}
-	case kindSmooth:
-		return &smooth{free: instant{ns: born - born%1000}, lastAt: never}
-	case kindSlots:
-		return &slots{}
-	case kindWarmWindow:
-		return &warmWindow{curve: curve{at: never, busyUntil: never}, window: window{average: bucket{at: never}}}
-	case kindWarmPacer:
-		return &warmPacer{curve: curve{at: never, busyUntil: never}, pacer: pacer{last: instant{ns: never}}}
-	}
-	return nil
-}
-
-// Fit returns l, or after a change of mode a Limiter of p's mode that is
-// charged with what l had spent and is as warm.
-func Fit(l Limiter, p *Params, now int64) Limiter {
-	if l.kind() == p.kind {
-		return l
-	}
-	next := New(p, now-p.Horizon)
-	if p.kind != kindSlots {
-		l.spending(func(at, n int64) { next.Carry(p, now, at, n) })
-	}
-	switch old := l.(type) {
-	case *warmWindow:
-		Warm(next, p, now, old.ratio)
-	case *warmPacer:
-		Warm(next, p, now, old.ratio)
-	case *smooth:
-		Warm(next, p, now, Warmth(old, p, now))
-	}
-	return next
-}
-
-// Warmth is l's present rate as a fraction of its limit, or 0 if p does not warm up.
-func Warmth(l Limiter, p *Params, now int64) float64 {
-	if w, ok := l.(warming); ok && p.Warms() {
-		return w.warmth(p, now)
-	}
-	return 0
-}
-
-// Warm raises l's warmth to the given one, if it is colder.
-func Warm(l Limiter, p *Params, now int64, warmth float64) {
-	if w, ok := l.(warming); ok && p.Warms() && warmth > w.warmth(p, now) {
-		w.setWarmth(p, now, min(warmth, 1))
-	}
-}
-
-// Drain spends all of l's room but keep tokens.
-func Drain(l Limiter, p *Params, now, keep int64) {
-	// The first token goes alone: an idle pacer lets any count pass at no cost.
-	if l.Room(p, now, Forever) > keep {
-		l.Spend(p, now, 1, 0)
-	}
-	if n := l.Room(p, now, Forever) - keep; n > 0 {
-		l.Spend(p, now, n, 0)
-	}
-}
 
 // whole is the number of whole tokens in x.
 func whole(x float64) int64 {

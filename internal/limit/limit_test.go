@@ -179,7 +179,7 @@ func TestSharesKeepTheirPartOfTheRate(t *testing.T) {
 	for _, fields := range rateRules() {
 		for _, part := range []float64{0.03, 0.37} {
 			p := params(t, fields)
-			share := p.Share(part, 1)
+			share := p.Share(part)
 			l, admitted := New(share, start), 0.0
 			const warming, measured = 400, 2000 // windows
 			for now := start; now < start+(warming+measured)*p.Window; now += p.Window / 10 {

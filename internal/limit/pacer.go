@@ -65,7 +65,7 @@ func (q *pacer) Check(p *Params, now int64, ask Ask) Verdict {
 func queue(p *Params, ask Ask, wait, interval float64) Verdict {
 	longest := max(0, float64(p.MaxWait)-float64(ask.Keep)*interval)
 	if math.Floor(wait) > longest {
-		return Verdict{RetryAfter: span(wait - longest)}
+		return Verdict{RetryAfter: span(wait - longest), queue: int64(longest)}
 	}
 	return Verdict{OK: true, Wait: int64(wait), Remaining: whole((float64(p.MaxWait) - wait) / interval)}
 }
@@ -76,6 +76,17 @@ func (q *pacer) Spend(p *Params, now, n, _ int64) {
 	}
 	q.last = instant{ns: now}.add(q.wait(p, now, n))
 	q.largest = max(q.largest, n)
+}
+
+// Charge puts the whole cost in front of the next caller, even of an idle pacer.
+func (q *pacer) Charge(p *Params, now, _, n int64) {
+	if p.Count <= 0 {
+		return
+	}
+	if q.last.ns < now {
+		q.last = instant{ns: now}
+	}
+	q.last = q.last.add(float64(n) * p.Interval())
 }
 
 func (q *pacer) Refund(p *Params, _, at, n int64) {
@@ -104,6 +115,14 @@ func (q *pacer) Room(p *Params, now, maxWait int64) int64 {
 // Idle waits until the largest count would pass anyway, as any does in a new pacer.
 func (q *pacer) Idle(p *Params, now int64) bool {
 	return p.Count <= 0 || q.last.since(now)+max(float64(max(q.largest, 1))*p.Interval(), float64(p.Window)) <= 0
+}
+
+func (q *pacer) usage(p *Params, now int64) (used, resetsAt int64) {
+	if p.Count <= 0 {
+		return 0, now
+	}
+	wait := q.wait(p, now, 1)
+	return span(wait/p.Interval() - epsilon), now + span(wait)
 }
 
 func (q *pacer) spending(yield func(at, n int64)) {

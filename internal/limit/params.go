@@ -2,6 +2,7 @@ package limit
 
 import (
 	"math"
+	"time"
 
 	"github.com/sluice/sluice/rules"
 )
@@ -29,7 +30,13 @@ type Params struct {
 	Horizon int64 // how long spending can affect later decisions
 	Grain   int64 // the resolution at which spending is dated
 
+	given rules.Limit // as the rule or the request gives it, before per_node
+	terms Terms       // that these params were made for
+	base  *Params     // those of the same key without the terms
+	ban   int64
+
 	kind     kind
+	most     float64 // no larger count ever fits the whole budget, of which this may be a share
 	capacity float64 // the most tokens that can be had at one instant
 	least    float64 // capacity never falls below this: a share must fit one call
 
@@ -39,6 +46,9 @@ type Params struct {
 	floors   bool    // Count's fraction is dropped, as Sentinel does
 	log      bool    // spending is dated exactly, or late
 	borrows  bool    // priority may take from the next bucket
+	calendar calendar
+	roams    bool    // requests choose the calendar's zone
+	longer   *Params // the rule's own, if its window is longer than this key's
 
 	delay float64 // buckets: tokens that pass before callers queue
 
@@ -47,13 +57,14 @@ type Params struct {
 	steps      steps // zero unless warm-up follows Sentinel's steps
 }
 
-func newParams(r *rules.Rule, l rules.Limit, clients int) *Params {
+func newParams(r *rules.Rule, l rules.Limit, clients int, zone *time.Location) *Params {
 	nodes := 1.0
 	if r.PerNode && r.Scope == rules.ScopeCluster {
 		nodes = float64(max(clients, 1))
 	}
 	p := &Params{Count: l.Count * nodes, Window: int64(l.Window), weight: 1, least: 1}
-	p.Limit = rules.Limit{Count: p.Count, Window: l.Window}
+	p.Limit, p.given, p.ban = l, l, int64(r.Ban)
+	p.Limit.Count = p.Count
 	if r.MaxWait != nil {
 		p.MaxWait = int64(*r.MaxWait)
 	}
@@ -62,6 +73,9 @@ func newParams(r *rules.Rule, l rules.Limit, clients int) *Params {
 		p.kind, p.borrows = kindWindow, true
 	case rules.ModeFixedWindow:
 		p.kind, p.Grain = kindWindow, p.Window
+		if p.calendar = calendarOf(r, l, zone); p.calendar.unit != 0 {
+			p.Grain, p.roams = zoneStep, r.TimezoneLabel != ""
+		}
 	case rules.ModeSlidingLog:
 		p.kind, p.log, p.Grain = kindWindow, true, 1
 		if p.Count > logEntries {
@@ -103,6 +117,10 @@ func newParams(r *rules.Rule, l rules.Limit, clients int) *Params {
 			p.weight = float64(p.Window) / second
 		}
 	}
+	p.most = p.capacity
+	if p.Count > 0 && p.paces() {
+		p.most = math.Inf(1)
+	}
 	return p
 }
 
@@ -131,6 +149,10 @@ func (p *Params) derive() {
 	case kindWindow, kindWarmWindow:
 		p.sizeWindow()
 		p.Horizon = max(p.Window, span(interval))
+		if p.calendar.unit != 0 {
+			// A period may be a day and an hour over its nominal length, and a key may move west.
+			p.Horizon += day + hour + zoneSpread
+		}
 		return
 	case kindBucket:
 		p.Horizon = span(p.capacity * interval)
@@ -140,7 +162,7 @@ func (p *Params) derive() {
 	case kindSmooth:
 		p.Horizon = max(second, span(interval*max(p.coldFactor, 1))) + p.MaxWait
 	case kindSlots:
-		p.capacity = math.Floor(p.Count + epsilon)
+		p.capacity = max(1, math.Floor(p.Count+epsilon))
 	}
 	p.Grain = max(1, p.Horizon/historySteps)
 }
@@ -151,9 +173,12 @@ func (p *Params) sizeWindow() {
 	p.averaged = p.capacity-p.Count > epsilon
 }
 
-// Share returns the params of a part of the budget. The part still has room for
-// one call of least tokens, for which it builds up credit at its own rate.
-func (p *Params) Share(part float64, least int64) *Params {
+// Share returns the params of a part of the budget. Any part above 0 has room for
+// one token, for which it builds up credit at its own rate.
+func (p *Params) Share(part float64) *Params { return p.ShareFor(part, 1) }
+
+// ShareFor is Share with room for one call of least tokens.
+func (p *Params) ShareFor(part float64, least int64) *Params {
 	if part >= 1-epsilon {
 		return p
 	}
@@ -178,6 +203,24 @@ func (p *Params) Slots() bool { return p.kind == kindSlots }
 // Windowed reports a mode that counts the tokens of the last window.
 func (p *Params) Windowed() bool { return p.kind == kindWindow || p.kind == kindWarmWindow }
 
+// paces reports a mode that spaces calls, and has no count of tokens to run out of.
+func (p *Params) paces() bool {
+	return p.kind == kindPacer || p.kind == kindWarmPacer || p.kind == kindSmooth
+}
+
+func (p *Params) takesGrants() bool { return p.Windowed() || p.kind == kindBucket }
+
+// coarseBucket is the bucket of an instant, at a resolution that keeps even a log short.
+func (p *Params) coarseBucket(at int64) (from, until int64) {
+	if c := p.calendar; c.unit != 0 {
+		ordinal := c.ordinal(at)
+		return c.start(ordinal), c.start(ordinal + 1)
+	}
+	grain := max(p.Grain, p.Window/historySteps)
+	from = floorTo(at, grain)
+	return from, from + grain
+}
+
 // Warms reports a mode whose rate rises with use.
 func (p *Params) Warms() bool { return p.warmUp > 0 }
 
@@ -193,7 +236,7 @@ func (p *Params) Leasable() bool { return !p.log && p.kind != kindSlots }
 // Gated reports that Room changes only by spending until the next multiple of
 // Grain, so that a [Gate] can hand it out exactly.
 func (p *Params) Gated() bool {
-	return p.kind == kindWindow && !p.log && !p.averaged && p.weight == 1
+	return p.kind == kindWindow && !p.log && !p.averaged && p.weight == 1 && p.calendar.unit == 0 && p.ban == 0
 }
 
 // Burst is the most tokens that a budget at rest can give at one instant,
@@ -212,11 +255,25 @@ func (p *Params) Burst() float64 {
 	return p.capacity
 }
 
+// Turns is the next instant at which a fixed window or a calendar period begins
+// again. In other modes it is Forever from now.
+func (p *Params) Turns(now int64) int64 {
+	switch {
+	case p.calendar.unit != 0:
+		return p.calendar.start(p.calendar.ordinal(now) + 1)
+	case p.Windowed() && p.Grain == p.Window:
+		return floorTo(now, p.Window) + p.Window
+	}
+	return now + Forever
+}
+
 // Reset estimates how long a budget with the given tokens left takes to be whole again.
 func (p *Params) Reset(now, remaining int64) int64 {
 	switch {
 	case p.kind == kindSlots:
 		return 0
+	case p.calendar.unit != 0:
+		return p.Turns(now) - now
 	case p.Windowed():
 		return floorTo(now, p.Grain) + p.Window - now
 	case p.Count <= 0:

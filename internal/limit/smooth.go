@@ -116,6 +116,8 @@ func (s *smooth) Spend(p *Params, now, n, _ int64) {
 	s.stored -= take
 }
 
+func (s *smooth) Charge(p *Params, now, _, n int64) { s.Spend(p, now, n, 0) }
+
 func (s *smooth) Refund(p *Params, now, at, n int64) {
 	if p.Count <= 0 || (at < s.lastAt && at <= now-p.Horizon) {
 		return
@@ -189,6 +191,19 @@ func (s *smooth) setWarmth(p *Params, now int64, warmth float64) {
 	k := newSlope(p)
 	*s = s.at(p, k, k.clock(now))
 	s.stored = min(k.most, k.threshold+(k.interval/warmth-k.interval)/k.rise)
+}
+
+func (s *smooth) usage(p *Params, now int64) (used, resetsAt int64) {
+	if p.Count <= 0 {
+		return 0, now
+	}
+	k := newSlope(p)
+	state := s.at(p, k, k.clock(now))
+	owed := max(0, state.free.since(now))
+	if !p.Warms() {
+		owed += (k.most - state.stored) * k.interval * 1e3
+	}
+	return span(owed/(k.interval*1e3) - epsilon), now + span(owed)
 }
 
 func (s *smooth) spending(yield func(at, n int64)) {

@@ -17,16 +17,43 @@ type mark struct{ at, n int64 }
 // Sum is the number of tokens in the list.
 func (t *Tally) Sum() int64 { return t.sum }
 
+func (t *Tally) live() []mark { return t.marks[t.head:] }
+func (t *Tally) len() int     { return len(t.marks) - t.head }
+func (t *Tally) clear()       { t.marks, t.head, t.sum = t.marks[:0], 0, 0 }
+
+// newest is the latest instant in the list, or one before any other.
+func (t *Tally) newest() int64 {
+	if t.len() == 0 {
+		return never
+	}
+	return t.marks[len(t.marks)-1].at
+}
+
+// pop removes the newest mark.
+func (t *Tally) pop() (at, n int64) {
+	m := t.marks[len(t.marks)-1]
+	t.marks, t.sum = t.marks[:len(t.marks)-1], t.sum-m.n
+	return m.at, m.n
+}
+
 // Add counts n tokens at an instant, which is usually the newest.
-func (t *Tally) Add(at, n int64) {
+func (t *Tally) Add(at, n int64) { t.fold(at, at+1, at, n) }
+
+// fold counts n tokens at an instant of the bucket [from, until). They join the
+// bucket's latest mark, unless one is a grant and the other is not.
+func (t *Tally) fold(from, until, at, n int64) {
 	t.sum += n
 	i := len(t.marks)
-	for i > t.head && t.marks[i-1].at > at {
+	for i > t.head && t.marks[i-1].at >= until {
 		i--
 	}
-	if i > t.head && t.marks[i-1].at == at {
-		t.marks[i-1].n += n
-		return
+	if i > t.head && t.marks[i-1].at >= from {
+		m := &t.marks[i-1]
+		at = max(at, m.at)
+		if (m.n < 0) == (n < 0) {
+			m.at, m.n = at, m.n+n
+			return
+		}
 	}
 	if len(t.marks) == cap(t.marks) && t.head > len(t.marks)/4 {
 		t.marks = t.marks[:copy(t.marks, t.marks[t.head:])]
@@ -52,7 +79,7 @@ func (t *Tally) Expire(through int64) {
 func (t *Tally) Remove(at, n int64) int64 {
 	left := n
 	for i := len(t.marks) - 1; i >= t.head && left > 0; i-- {
-		if m := &t.marks[i]; m.at <= at {
+		if m := &t.marks[i]; m.at <= at && m.n >= 0 {
 			taken := min(m.n, left)
 			m.n -= taken
 			left -= taken

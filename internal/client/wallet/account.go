@@ -81,7 +81,7 @@ func newAccount(b tokens.Bound) *account {
 	return a
 }
 
-func (l *line) params() *limit.Params { return l.account.rule.For(l.key) }
+func (l *line) params() *limit.Params { return l.account.rule.For(l.key, "") }
 
 // line returns the line of a key, or the one that keys share once the table is full.
 func (a *account) line(key string, now int64) *line {

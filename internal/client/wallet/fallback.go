@@ -131,7 +131,7 @@ func (w *Wallet) fallbackOf(l *line) *fallback {
 	} else {
 		var part float64
 		part, allowance, heardAt, allowed = w.partOf(l)
-		f.params = l.params().Share(part, max(a.largest, allowance))
+		f.params = l.params().ShareFor(part, max(a.largest, allowance))
 	}
 	f.limiter = limit.New(f.params, min(heardAt, l.lastAt, w.now)-f.params.Horizon)
 	if warmth > 0 {

@@ -95,10 +95,10 @@ func (c *claim) check(count int64, priority bool) limit.Verdict {
 	p, now := a.pool, a.pool.now()
 	v := c.limiter.Check(c.params, now, limit.Ask{Count: count, Keep: c.keep, Priority: priority})
 	if !v.OK {
-		if c.keep > 0 || c.params != p.rule().For(c.key) {
+		if c.keep > 0 || c.params != p.rule().For(c.key, "") {
 			c.unsure = true
 			// What is kept aside is free again when the hold ends, if not sooner.
-			whole := c.limiter.Check(p.rule().For(c.key), now, limit.Ask{Count: count})
+			whole := c.limiter.Check(p.rule().For(c.key, ""), now, limit.Ask{Count: count})
 			v.RetryAfter = max(whole.RetryAfter, min(v.RetryAfter, p.book.ledger.config.Hold))
 			v.Remaining = max(0, v.Remaining-c.keep)
 		}

@@ -19,7 +19,7 @@ type aside struct {
 // terms returns how to judge a budget for the clients that are present: with what
 // params, and how many tokens must remain.
 func (p *pool) terms(key string) (params *limit.Params, keep int64) {
-	params = p.rule().For(key)
+	params = p.rule().For(key, "")
 	if len(p.book.away) == 0 || !p.shared() {
 		return params, p.keepOverdue()
 	}
@@ -30,7 +30,7 @@ func (p *pool) terms(key string) (params *limit.Params, keep int64) {
 	switch {
 	case !params.Windowed() && !params.Slots() && !params.Long():
 		if params != p.rule().Params {
-			return params.Share(1-x.part, 1), 0
+			return params.Share(1-x.part), 0
 		}
 		return x.params, 0
 	case p.rule().Keyed():
@@ -79,7 +79,7 @@ func (p *pool) currentAside() *aside {
 		keep += max(0, 1-claimed) * perWindow
 	}
 	x.part, x.keep = min(x.part, 1), int64(math.Round(keep))
-	x.params = p.rule().Params.Share(1-x.part, 1)
+	x.params = p.rule().Params.Share(1-x.part)
 	return x
 }
 

@@ -182,7 +182,7 @@ func (p *pool) enter(s *session, entry *wire.Entry) {
 		key = limit.Overflow // the slot was taken while the table was full
 	}
 	l, key := p.open(key)
-	params := p.rule().For(key)
+	params := p.rule().For(key, "")
 	at := max(now-limit.Forever, min(entry.GetAt(), now+params.MaxWait+min(params.Grain, second)))
 	if params.Windowed() && !params.Borrows() {
 		at = min(at, now)

@@ -229,7 +229,7 @@ func (s *session) resetSlots() {
 	now := s.book.ledger.now
 	for b, n := range s.slots {
 		if l := b.pool.budgets.Find(b.key, now); l != nil {
-			l.Refund(b.pool.rule().For(b.key), now, now, n)
+			l.Refund(b.pool.rule().For(b.key, ""), now, now, n)
 		}
 	}
 	clear(s.slots)
