@@ -46,9 +46,22 @@ func (n *Node) propose(ctx context.Context, call func() error) error {
 	if err := n.take(ctx, n.proposing); err != nil {
 		return err
 	}
+	return n.await(ctx, call, func() { <-n.proposing })
+}
+
+// await runs a call of Raft's, and then done, even if ctx ends first.
+func (n *Node) await(ctx context.Context, call func() error, done func()) error {
 	result := make(chan error, 1)
-	if !n.spawn(func() { result <- call(); <-n.proposing }) {
-		<-n.proposing
+	started := n.spawn(func() {
+		defer done()
+		err := call()
+		if err == nil {
+			err = n.machine.settle()
+		}
+		result <- err
+	})
+	if !started {
+		done()
 		return n.Err()
 	}
 	var err error

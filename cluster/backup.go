@@ -3,6 +3,7 @@ package cluster
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/binary"
@@ -31,12 +32,15 @@ func (n *Node) Backup(ctx context.Context, w io.Writer) error {
 	if err := n.Barrier(ctx); err != nil {
 		return err
 	}
-	state := n.machine.snapshot().state
+	snapshot, err := n.machine.snapshot()
+	if err != nil {
+		return err
+	}
 	if _, err := fmt.Fprintf(w, backupLine, n.store.Format()); err != nil {
 		return err
 	}
 	packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
-	if _, err := state.WriteTo(packed); err != nil {
+	if _, err := snapshot.state.WriteTo(packed); err != nil {
 		return err
 	}
 	return packed.Close()
@@ -87,35 +91,56 @@ func (n *Node) Restore(ctx context.Context, backup io.Reader, scratch StateMachi
 		if err := n.useFormat(format); err != nil {
 			return fmt.Errorf("the backup has format %d: %w", format, err)
 		}
-		return n.propose(ctx, func() error {
-			n.compact.Lock()
-			defer n.compact.Unlock()
-			n.mu.Lock()
-			r.endPublic()
-			n.mu.Unlock()
-			defer n.publish(r)
-			head, _ := binary.Append(nil, binary.BigEndian, snapshotHead{snapshotFormat, n.raft.LastIndex() + 1}) // of fixed size
-			meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(head) + len(state))}
-			if err := n.raft.Restore(meta, io.MultiReader(bytes.NewReader(head), bytes.NewReader(state)), 0); err != nil {
-				// Not wrapped: even ErrNotLeader may come after the state was replaced.
-				return errors.New(err.Error())
+		// No command may be on its way, or it would be applied to the restored state.
+		held := 0
+		release := func() {
+			for range held {
+				<-n.proposing
 			}
-			n.log.Info("restored a backup", "bytes", len(state))
-			return nil
-		})
+		}
+		for ; held < maxProposals; held++ {
+			if err := n.take(ctx, n.proposing); err != nil {
+				release()
+				return err
+			}
+		}
+		return n.await(ctx, func() error { return n.install(r, state) }, release)
 	})
+}
+
+// install replaces the state. The term that callers see ends only afterwards, so that
+// the leader's work goes on meanwhile, with its commands held back.
+func (n *Node) install(r *reign, state []byte) error {
+	n.compact.Lock()
+	defer n.compact.Unlock()
+	defer func() {
+		_ = n.machine.settle() // await reports a failure
+		n.mu.Lock()
+		r.endPublic()
+		n.mu.Unlock()
+		n.publish(r)
+	}()
+	head, _ := binary.Append(nil, binary.BigEndian, snapshotHead{snapshotFormat, n.raft.LastIndex() + 1}) // of fixed size
+	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(head) + len(state))}
+	if err := n.raft.Restore(meta, io.MultiReader(bytes.NewReader(head), bytes.NewReader(state)), 0); err != nil {
+		// Not wrapped: even ErrNotLeader may come after the state was replaced.
+		return errors.New(err.Error())
+	}
+	n.log.Info("restored a backup", "bytes", len(state))
+	return nil
 }
 
 // Recover turns the data directory of a stopped node into a cluster of one, for when
 // a quorum is lost for good. It keeps every command in the directory, committed or
-// not, and lacks those that had not reached it. The cluster gets a new identity, so
+// not, and lacks those that had not reached it or that the disk lost last.
+// The cluster gets a new identity, so
 // the other nodes can join it only with empty directories. scratch is an empty state
 // machine that is then of no further use.
 func Recover(dataDir string, scratch StateMachine) (err error) {
 	if dataDir == "" || !store.Exists(dataDir) {
 		return fmt.Errorf("%q is not the data directory of a node", dataDir)
 	}
-	s, err := store.Open(dataDir, "", func(error) {})
+	s, err := store.Salvage(dataDir)
 	if err != nil {
 		return err
 	}
@@ -131,9 +156,10 @@ func Recover(dataDir string, scratch StateMachine) (err error) {
 	c := raftConfig(s.ID, time.Second, raftlog.NewSparing(slog.New(slog.DiscardHandler), 0))
 	_, nowhere := raft.NewInmemTransport("")
 	alone := raft.Configuration{Servers: []raft.Server{server(s.ID, "", true)}} // the address is set at the next start
-	m := &machine{state: scratch}
-	if err := raft.RecoverCluster(c, m, s.Log, s.Stable, s.Snapshots, nowhere, alone); err != nil {
-		return fmt.Errorf("cannot recover %s: %w", dataDir, errors.Join(err, m.lastError()))
+	m := &machine{state: scratch, store: s, failed: func(error) {}}
+	err = raft.RecoverCluster(c, m, s.Log, s.Stable, s.Snapshots, nowhere, alone)
+	if err = cmp.Or(m.settle(), err); err != nil {
+		return fmt.Errorf("cannot recover %s: %w", dataDir, err)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ type compaction struct {
 
 func (n *Node) keepCompact(policy compaction) {
 	for pause(n.ctx, policy.every) {
+		n.store.Check()
 		n.transport.Prune(n.servers())
 		_ = n.store.Readers.Keep(n.memberReaders()) // a failed write stops the node
 		if err := n.compactIfDue(policy); err != nil && n.Err() == nil {

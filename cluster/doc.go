@@ -33,7 +33,7 @@ import (
 )
 
 // StateMachine is the state that a cluster replicates. A node never calls two of
-// its methods at once.
+// its methods at once. A panic in one of them stops the node, and not the program.
 type StateMachine interface {
 	// Apply carries out a committed command, and must be deterministic. Its result
 	// is what [Node.Apply] returns on the leader. It may keep command, but not change it.

@@ -118,13 +118,15 @@ func (n *Node) shutDown() error {
 	n.leave()
 	n.halt(ErrClosed)
 	<-n.stopped
+	_ = n.machine.settle() // Err has reported any failure
 	n.port.Close()
 	n.network.Wait()
 	return n.store.Close()
 }
 
-// Done is closed when the node stops taking part in its cluster: on Close, or when
-// it cannot write to its data directory. The port stays open until Close.
+// Done is closed when the node stops taking part in its cluster: on Close, when its
+// data directory is damaged or cannot be written, or when its state machine panics or
+// cannot restore a snapshot. The port stays open until Close.
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
 
 // Err is nil until Done is closed, and then [ErrClosed] or the failure.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,13 +30,14 @@ func start(cfg Config, state StateMachine, policy compaction) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		cfg: cfg, machine: &machine{state: state}, stopped: make(chan struct{}),
+		cfg: cfg, stopped: make(chan struct{}),
 		proposing: make(chan struct{}, maxProposals), changing: make(chan struct{}, 1),
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	if n.store, err = store.Open(cfg.DataDir, cfg.ID, n.halt); err != nil {
 		return nil, err
 	}
+	n.machine = &machine{state: state, store: n.store, failed: n.halt}
 	n.log = cfg.Logger.With("node", n.ID())
 	n.sparing = raftlog.NewSparing(n.log, 30*time.Second)
 	if err := n.listen(); err != nil {
@@ -135,11 +137,11 @@ func (n *Node) startRaft(leads chan<- bool) error {
 		return err
 	}
 	if n.raft, err = raft.NewRaft(c, n.machine, recent, n.store.Stable, n.store.Snapshots, n.transport); err != nil {
-		return fmt.Errorf("cannot load data directory %s: %w", n.cfg.DataDir, errors.Join(err, n.machine.lastError()))
+		return fmt.Errorf("cannot load data directory %s: %w", n.cfg.DataDir, errors.Join(err, n.machine.settle()))
 	}
-	if err := n.store.Err(); err != nil {
+	if err := n.machine.settle(); err != nil {
 		_ = n.raft.Shutdown().Error()
-		return err
+		return cmp.Or(n.store.Err(), fmt.Errorf("cannot load data directory %s: %w", n.cfg.DataDir, err))
 	}
 	n.transport.Attach(n.raft)
 	if voters := n.voters(); len(voters) == 1 && voters[0].ID == c.LocalID {

@@ -7,22 +7,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strings"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
-
+	"github.com/sluice/sluice/cluster/internal/boltfile"
 	"github.com/sluice/sluice/internal/host"
 )
 
 const (
 	labelFile    = "node.json"
 	logFile      = "raft.db"
+	sealFile     = "raft.crc"
 	snapshotsDir = "snapshots" // named by Raft
 )
 
@@ -38,29 +31,15 @@ func Exists(dir string) bool {
 	return err == nil
 }
 
-func (s *Store) damaged(format string, args ...any) error {
-	return fmt.Errorf("data directory %s is damaged: %w; move it away, and the node will copy the state "+
-		"from its cluster, or restore a backup", s.dir, fmt.Errorf(format, args...))
-}
-
-func (s *Store) openDir(name string) (err error) {
-	// Bolt meets a damaged file with a panic, or a fault in its memory map.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			// Closing could wait for ever on a transaction that the panic abandoned.
-			s.close = func() error { return nil }
-			err = s.damaged("%s: %v", logFile, cause)
-		}
-	}()
+func (s *Store) openDir(name string, salvage bool) error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return s.unwritable(err)
+		return s.explain(err)
 	}
 	labelled, err := s.readLabel()
 	if err != nil {
 		return err
 	}
-	if err := s.openBolt(labelled != ""); err != nil {
+	if err := s.openLog(labelled != "", salvage); err != nil {
 		return err
 	}
 	if err := s.identify(name, labelled); err != nil {
@@ -71,7 +50,7 @@ func (s *Store) openDir(name string) (err error) {
 		return err
 	}
 	if err := s.Log.load(snapshot); err != nil {
-		return s.damaged("%s: %w", logFile, err)
+		return s.explain(err)
 	}
 	return s.forgetHalfFounding(snapshot)
 }
@@ -85,7 +64,7 @@ func (s *Store) forgetHalfFounding(snapshot uint64) error {
 		return nil
 	}
 	if err := s.db.SetUint64([]byte(keyTerm), 0); err != nil {
-		return s.unwritable(err)
+		return s.explain(err)
 	}
 	return nil
 }
@@ -114,28 +93,31 @@ func (s *Store) readLabel() (string, error) {
 	return l.ID, nil
 }
 
-func (s *Store) openBolt(mustExist bool) error {
+func (s *Store) openLog(labelled, salvage bool) error {
 	path := filepath.Join(s.dir, logFile)
-	if info, err := os.Stat(path); mustExist && (err != nil || info.Size() == 0) {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.Size() > 0:
+		var sealed *boltfile.State
+		if labelled {
+			sealed = readSeal(s.dir)
+		}
+		if err := inspect(path, sealed); err != nil && (!salvage || !errors.Is(err, errLostCommit)) {
+			return s.explain(err)
+		}
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return s.explain(err)
+	case labelled:
 		return s.damaged("%s is missing or empty", logFile) // Bolt would start a new one
 	}
-	db, err := raftboltdb.New(raftboltdb.Options{
-		Path:        path,
-		BoltOptions: &bbolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bbolt.FreelistMapType},
-	})
-	var refusal *fs.PathError
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("data directory %s is in use by another node", s.dir)
-	case errors.As(err, &refusal):
-		if info, _ := os.Stat(path); !mustExist && info != nil && info.Size() < int64(4*os.Getpagesize()) {
+	db, err := openBolt(s.dir)
+	if err != nil {
+		if info, _ := os.Stat(path); !labelled && info != nil && info.Size() < int64(4*os.Getpagesize()) {
 			_ = os.Remove(path) // Bolt's first pages did not fit, and the rest would pass for damage
 		}
-		return s.unwritable(err)
-	case err != nil:
-		return s.damaged("%s: %w", logFile, err)
+		return s.explain(err)
 	}
-	s.db, s.close = db, db.Close
+	s.db, s.close, s.check = db, db.Close, db.Check
 	return nil
 }
 
@@ -153,10 +135,10 @@ func (s *Store) identify(name, labelled string) error {
 	case labelled == "":
 		s.ID = newID(name)
 		if err := s.db.Set([]byte(keyNode), []byte(s.ID)); err != nil {
-			return s.unwritable(err)
+			return s.explain(err)
 		}
 		if err := s.writeLabel(); err != nil {
-			return s.unwritable(err)
+			return s.explain(err)
 		}
 	case labelled != s.ID:
 		return s.damaged("%s and %s are not of the same node", labelFile, logFile)
@@ -164,6 +146,15 @@ func (s *Store) identify(name, labelled string) error {
 		return fmt.Errorf("data directory %s belongs to node %q, not %q", s.dir, Name(s.ID), name)
 	}
 	return nil
+}
+
+func (s *Store) labelSpoiled() bool {
+	data, err := os.ReadFile(filepath.Join(s.dir, labelFile))
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	var l label
+	return json.Unmarshal(data, &l) != nil || l != label{s.Format(), s.ID}
 }
 
 func (s *Store) writeLabel() error {
@@ -185,37 +176,4 @@ func (s *Store) writeLabel() error {
 	}
 	_ = dir.Sync() // not every system can sync a directory
 	return dir.Close()
-}
-
-// openSnapshots returns the index of the newest snapshot, having checked it.
-func (s *Store) openSnapshots() (uint64, error) {
-	files, err := raft.NewFileSnapshotStoreWithLogger(s.dir, 1, hclog.NewNullLogger())
-	if err != nil {
-		return 0, s.unwritable(err)
-	}
-	entries, _ := os.ReadDir(filepath.Join(s.dir, snapshotsDir)) // List reports a failure
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ".tmp") { // left by a crash, and never reaped by Raft
-			_ = os.RemoveAll(filepath.Join(s.dir, snapshotsDir, e.Name()))
-		}
-	}
-	recorded, _ := s.db.GetUint64([]byte(keySnapshot)) // 0 if not found
-	s.Snapshots = &fileSnapshots{SnapshotStore: files, store: s, newest: recorded}
-	list, err := files.List()
-	if err != nil {
-		return 0, s.damaged("%w", err)
-	}
-	var index uint64
-	if len(list) > 0 {
-		_, content, err := files.Open(list[0].ID) // verifies the checksum
-		if err != nil {
-			return 0, s.damaged("snapshot %s: %w", list[0].ID, err)
-		}
-		_ = content.Close()
-		index = list[0].Index
-	}
-	if index < recorded {
-		return 0, s.damaged("the snapshot of index %d is missing or unreadable", recorded)
-	}
-	return index, nil
 }

@@ -2,9 +2,12 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"os"
 	"slices"
 	"sync"
 
@@ -16,7 +19,7 @@ import (
 type Log struct {
 	store *Store
 
-	mu    sync.Mutex
+	mu    sync.Mutex  // held while entries are read or written, so that sizes lists exactly those there are
 	sizes []entrySize // in order of index
 }
 
@@ -31,14 +34,18 @@ func checksum(e *raft.Log) []byte {
 	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(head), crc32.IEEETable, e.Data))
 }
 
-// load checks every entry that follows the snapshot. Raft would panic at a gap.
+// load checks every entry, and that none is missing after the snapshot.
 func (l *Log) load(snapshot uint64) error {
-	first, err := l.FirstIndex()
+	first, err := l.store.db.FirstIndex()
 	if err != nil {
 		return err
 	}
-	last, err := l.LastIndex()
+	last, err := l.store.db.LastIndex()
 	if err != nil || last == 0 {
+		return err
+	}
+	var e raft.Log
+	if err := l.read(last, &e); err != nil {
 		return err
 	}
 	if last <= snapshot {
@@ -47,33 +54,65 @@ func (l *Log) load(snapshot uint64) error {
 		return l.store.db.DeleteRange(first, last)
 	}
 	for index := min(first, snapshot+1); index <= last; index++ {
-		var e raft.Log
-		if err := l.GetLog(index, &e); err != nil {
-			return fmt.Errorf("entry %d: %w", index, err)
+		if err := l.read(index, &e); err != nil {
+			return err
 		}
 		l.sizes = append(l.sizes, entrySize{index, int64(len(e.Data))})
 	}
 	return nil
 }
 
+// read reads and verifies an entry that must be there.
+func (l *Log) read(index uint64, e *raft.Log) error {
+	*e = raft.Log{}
+	err := l.store.db.GetLog(index, e)
+	switch {
+	case errors.As(err, new(damageError)), errors.Is(err, os.ErrClosed):
+		return err
+	case err != nil:
+		return damage(logFile, fmt.Errorf("entry %d: %w", index, err))
+	case e.Index != index || !bytes.Equal(e.Extensions, checksum(e)):
+		return damage(logFile, fmt.Errorf("wrong checksum at index %d", index))
+	}
+	e.Extensions = nil
+	return nil
+}
+
 // FirstIndex returns the index of the oldest entry, or 0.
-func (l *Log) FirstIndex() (uint64, error) { return l.store.db.FirstIndex() }
+func (l *Log) FirstIndex() (uint64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		return 0, nil
+	}
+	return l.sizes[0].index, nil
+}
 
 // LastIndex returns the index of the newest entry, or 0.
-func (l *Log) LastIndex() (uint64, error) { return l.store.db.LastIndex() }
+func (l *Log) LastIndex() (uint64, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		return 0, nil
+	}
+	return l.sizes[len(l.sizes)-1].index, nil
+}
 
 // IsMonotonic makes Raft drop the log when it installs a snapshot, leaving no gap.
 func (l *Log) IsMonotonic() bool { return true }
 
-// GetLog reads an entry and verifies it.
+// GetLog reads an entry. If that fails, the store fails, and Raft is given an entry
+// that does nothing.
 func (l *Log) GetLog(index uint64, e *raft.Log) error {
-	if err := l.store.db.GetLog(index, e); err != nil {
-		return err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, ok := slices.BinarySearchFunc(l.sizes, index, func(s entrySize, index uint64) int { return cmp.Compare(s.index, index) }); !ok {
+		return raft.ErrLogNotFound
 	}
-	if e.Index != index || !bytes.Equal(e.Extensions, checksum(e)) {
-		return fmt.Errorf("wrong checksum at index %d", index)
+	if err := l.read(index, e); err != nil {
+		_ = l.store.fail(err)
+		*e = raft.Log{Index: index, Type: raft.LogNoop}
 	}
-	e.Extensions = nil
 	return nil
 }
 
@@ -82,32 +121,39 @@ func (l *Log) StoreLog(e *raft.Log) error { return l.StoreLogs([]*raft.Log{e}) }
 
 // StoreLogs appends entries.
 func (l *Log) StoreLogs(entries []*raft.Log) error {
-	sealed := make([]*raft.Log, len(entries))
+	if len(entries) == 0 {
+		return nil
+	}
+	summed := make([]*raft.Log, len(entries))
 	for i, e := range entries {
 		c := *e
 		c.Extensions = checksum(e)
-		sealed[i] = &c
+		summed[i] = &c
 	}
-	if err := l.store.Write(func() error { return l.store.db.StoreLogs(sealed) }); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range entries {
-		l.sizes = append(l.sizes, entrySize{e.Index, int64(len(e.Data))})
-	}
-	return nil
+	return l.store.Write(func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if err := l.store.db.StoreLogs(summed); err != nil {
+			return err
+		}
+		for _, e := range entries {
+			l.sizes = append(l.sizes, entrySize{e.Index, int64(len(e.Data))})
+		}
+		return nil
+	})
 }
 
 // DeleteRange deletes the entries from first to last, both included.
 func (l *Log) DeleteRange(first, last uint64) error {
-	if err := l.store.Write(func() error { return l.store.db.DeleteRange(first, last) }); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.sizes = slices.DeleteFunc(l.sizes, func(s entrySize) bool { return first <= s.index && s.index <= last })
-	return nil
+	return l.store.Write(func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if err := l.store.db.DeleteRange(first, last); err != nil {
+			return err
+		}
+		l.sizes = slices.DeleteFunc(l.sizes, func(s entrySize) bool { return first <= s.index && s.index <= last })
+		return nil
+	})
 }
 
 // After returns the number and size of the entries that follow index.

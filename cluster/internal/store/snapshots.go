@@ -1,30 +1,156 @@
 package store
 
 import (
-	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
+	"syscall"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
-// fileSnapshots records each finished snapshot in the stable store. Raft skips a
-// snapshot that it cannot list, and might then start with no state at all.
+// Content is the state in a snapshot, as [Store.Snapshots] opens it.
+type Content struct {
+	io.ReadCloser
+	taken bool
+}
+
+// Take returns the content for the caller to read and close. Close then leaves it open.
+func (c *Content) Take() io.ReadCloser {
+	c.taken = true
+	return c.ReadCloser
+}
+
+// Close closes the content, unless it has been taken.
+func (c *Content) Close() error {
+	if c.taken {
+		return nil
+	}
+	return c.ReadCloser.Close()
+}
+
+// unreadable is content that could not be opened.
+type unreadable struct{ err error }
+
+func (u unreadable) Read([]byte) (int, error) { return 0, u.err }
+func (unreadable) Close() error               { return nil }
+
+// fileSnapshots keeps the newest snapshot in Raft's files. Raft has no checksum on its
+// description of a snapshot, and skips one that it cannot read, so it might start with
+// no state at all. Each snapshot is therefore recorded in the stable store, and its
+// description is read only once.
 type fileSnapshots struct {
-	raft.SnapshotStore
+	files raft.SnapshotStore
 	store *Store
 
-	mu     sync.Mutex
-	newest uint64
+	mu     sync.Mutex // held while a snapshot replaces the last
+	newest *raft.SnapshotMeta
+}
+
+// snapshotSum starts with the snapshot's ID and a space.
+func snapshotSum(meta *raft.SnapshotMeta) string {
+	data, _ := json.Marshal(meta) // Raft has done the same
+	return fmt.Sprintf("%s %08x", meta.ID, crc32.ChecksumIEEE(data))
+}
+
+// openSnapshots returns the index of the newest snapshot, having checked it.
+func (s *Store) openSnapshots() (uint64, error) {
+	files, err := raft.NewFileSnapshotStoreWithLogger(s.dir, 1, hclog.NewNullLogger())
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	entries, _ := os.ReadDir(filepath.Join(s.dir, snapshotsDir)) // List reports a failure
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), ".tmp") { // left by a crash, and never reaped by Raft
+			_ = os.RemoveAll(filepath.Join(s.dir, snapshotsDir, e.Name()))
+		}
+	}
+	list, err := files.List()
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	f := &fileSnapshots{files: files, store: s}
+	var index uint64
+	if len(list) > 0 {
+		f.newest, index = list[0], list[0].Index
+		if err := f.verifyNewest(); err != nil {
+			return 0, s.explain(err)
+		}
+	}
+	if recorded, _ := s.db.GetUint64([]byte(keySnapshot)); index < recorded { // 0 if not found
+		return 0, s.damaged("the snapshot of index %d is missing or unreadable", recorded)
+	}
+	s.Snapshots = f
+	return index, nil
+}
+
+func (f *fileSnapshots) verifyNewest() error {
+	meta := f.newest
+	stored, _ := f.store.db.Get([]byte(keySnapshotSum)) // that of an earlier snapshot, or none, after a crash
+	recorded := strings.HasPrefix(string(stored), meta.ID+" ")
+	if recorded && string(stored) != snapshotSum(meta) || !strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index)) {
+		return damage("snapshot "+meta.ID, errors.New("its description has changed"))
+	}
+	content, err := f.open(meta.ID)
+	if err != nil {
+		return err
+	}
+	return content.Close()
+}
+
+// open verifies the checksum of a snapshot's content.
+func (f *fileSnapshots) open(id string) (io.ReadCloser, error) {
+	_, content, err := f.files.Open(id)
+	if err == nil || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, os.ErrPermission) {
+		return content, err
+	}
+	return nil, damage("snapshot "+id, err)
+}
+
+func (f *fileSnapshots) List() ([]*raft.SnapshotMeta, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.newest == nil {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{f.newest}, nil
+}
+
+// Open fails only for a snapshot that has been replaced. Any other error comes from
+// reading the content, since Raft panics if it cannot open a backup that it has stored.
+func (f *fileSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	content, err := f.open(id)
+	f.mu.Lock()
+	meta := f.newest
+	f.mu.Unlock()
+	if meta == nil || meta.ID != id {
+		if err == nil {
+			_ = content.Close()
+		}
+		return nil, nil, fmt.Errorf("snapshot %s has been replaced", id)
+	}
+	if errors.As(err, new(damageError)) {
+		err = f.store.fail(err)
+	}
+	if err != nil {
+		content = unreadable{err}
+	}
+	return meta, &Content{ReadCloser: content}, nil
 }
 
 func (f *fileSnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration,
 	membersIndex uint64, transport raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink, err := f.SnapshotStore.Create(version, index, term, members, membersIndex, transport)
+	sink, err := f.files.Create(version, index, term, members, membersIndex, transport)
 	if err != nil {
-		return nil, f.store.unwritable(err)
+		return nil, f.store.explain(err)
 	}
 	return &fileSink{sink, f, index}, nil
 }
@@ -37,65 +163,22 @@ type fileSink struct {
 
 func (s *fileSink) Close() error {
 	f := s.owner
-	if err := s.SnapshotSink.Close(); err != nil {
-		return f.store.unwritable(err)
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.newest = max(f.newest, s.index)
-	return f.store.Stable.SetUint64([]byte(keySnapshot), f.newest)
-}
-
-// memorySnapshots keeps the newest finished snapshot. Raft's InmemSnapshotStore
-// lists one that is still being written, and would send a follower half of it.
-type memorySnapshots struct {
-	mu     sync.Mutex
-	newest *memorySink
-}
-
-func (m *memorySnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration,
-	membersIndex uint64, _ raft.Transport,
-) (raft.SnapshotSink, error) {
-	return &memorySink{owner: m, meta: raft.SnapshotMeta{
-		Version: version, ID: Random(), Index: index, Term: term,
-		Configuration: members, ConfigurationIndex: membersIndex,
-	}}, nil
-}
-
-func (m *memorySnapshots) List() ([]*raft.SnapshotMeta, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.newest == nil {
-		return nil, nil
+	if err := s.SnapshotSink.Close(); err != nil {
+		return f.store.explain(err)
 	}
-	return []*raft.SnapshotMeta{&m.newest.meta}, nil
-}
-
-func (m *memorySnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.newest == nil || m.newest.meta.ID != id {
-		return nil, nil, fmt.Errorf("snapshot %s has been replaced", id)
+	// The last snapshot may be gone by now, so the node cannot go on without this one.
+	list, err := f.files.List()
+	if err == nil && (len(list) == 0 || list[0].Index < s.index) {
+		err = fmt.Errorf("snapshot %s cannot be read back", s.ID())
 	}
-	return &m.newest.meta, io.NopCloser(bytes.NewReader(m.newest.Bytes())), nil
-}
-
-type memorySink struct {
-	bytes.Buffer
-	owner *memorySnapshots
-	meta  raft.SnapshotMeta
-}
-
-func (s *memorySink) ID() string    { return s.meta.ID }
-func (s *memorySink) Cancel() error { return nil }
-
-func (s *memorySink) Close() error {
-	m := s.owner
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.newest == nil || m.newest.meta.Index <= s.meta.Index {
-		s.meta.Size = int64(s.Len())
-		m.newest = s
+	if err != nil {
+		return f.store.fail(err)
 	}
-	return nil
+	f.newest = list[0]
+	if err := f.store.Stable.SetUint64([]byte(keySnapshot), f.newest.Index); err != nil {
+		return err
+	}
+	return f.store.Stable.Set([]byte(keySnapshotSum), []byte(snapshotSum(f.newest)))
 }

@@ -3,32 +3,38 @@ package store
 
 import (
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
 )
 
 const (
-	keyNode     = "sluice.node"
-	keyCluster  = "sluice.cluster"
-	keySnapshot = "sluice.snapshot" // index of the newest snapshot, so that its loss is noticed
-	keyReaders  = "sluice.readers"
-	keyTerm     = "CurrentTerm" // Raft's
+	keyNode        = "sluice.node"
+	keyCluster     = "sluice.cluster"
+	keySnapshot    = "sluice.snapshot"     // index of the newest snapshot, so that its loss is noticed
+	keySnapshotSum = "sluice.snapshot.sum" // its ID, and the checksum of Raft's description of it
+	keyReaders     = "sluice.readers"
+	keyTerm        = "CurrentTerm" // Raft's
 )
 
 type backend interface {
-	raft.LogStore
+	FirstIndex() (uint64, error)
+	LastIndex() (uint64, error)
+	GetLog(index uint64, e *raft.Log) error
+	StoreLogs([]*raft.Log) error
+	DeleteRange(first, last uint64) error
 	raft.StableStore
 }
 
-// Store is everything a node keeps. Its first failed write is final: a node that
-// cannot remember its votes must take no further part.
+// Store is everything a node keeps. Its first failure is final: a node that cannot
+// remember its votes or its log must take no further part.
+//
+// Raft panics, on its own goroutines, if it cannot store a term, read an entry or
+// restore a snapshot. So the store hides those errors from it. That is safe because the
+// node is cut off by then, every later write fails, and nothing more is applied.
 type Store struct {
 	// ID is the node's name, "#" and a random part. A wiped node has forgotten its
 	// votes, so it must not pass for the one it was, even under the same name.
@@ -41,6 +47,7 @@ type Store struct {
 	dir    string
 	db     backend
 	close  func() error
+	check  func() error
 	failed func(error)
 
 	format atomic.Int64
@@ -55,10 +62,23 @@ type Store struct {
 }
 
 // Open opens or creates the store in dir, or in memory if dir is empty. An empty
-// name accepts the stored one, or makes one up. failed is called on every failed
-// write, and must cut the node off from its peers before it returns.
+// name accepts the stored one, or makes one up. failed is called on every later
+// failure, and must cut the node off from its peers before it returns.
 func Open(dir, name string, failed func(error)) (*Store, error) {
-	s := &Store{dir: dir, failed: failed, close: func() error { return nil }}
+	s, err := open(dir, name, false)
+	if err == nil {
+		s.failed = failed
+	}
+	return s, err
+}
+
+// Salvage opens a directory even if its last commit is lost. The node may then have
+// forgotten a vote, so it must not return to its cluster.
+func Salvage(dir string) (*Store, error) { return open(dir, "", true) }
+
+func open(dir, name string, salvage bool) (*Store, error) {
+	nothing := func() error { return nil }
+	s := &Store{dir: dir, failed: func(error) {}, close: nothing, check: nothing}
 	s.Stable, s.Log = stable{s}, &Log{store: s}
 	s.Readers = &Readers{store: s, reads: map[string]int{}, heard: map[string]time.Time{}}
 	s.format.Store(1)
@@ -66,7 +86,7 @@ func Open(dir, name string, failed func(error)) (*Store, error) {
 		s.ID, s.db, s.Snapshots = newID(name), raft.NewInmemStore(), &memorySnapshots{}
 		return s, nil
 	}
-	if err := s.openDir(name); err != nil {
+	if err := s.openDir(name, salvage); err != nil {
 		_ = s.close()
 		return nil, err
 	}
@@ -115,7 +135,7 @@ func (s *Store) HasState() (bool, error) {
 	return raft.HasExistingState(s.Log, s.Stable, s.Snapshots)
 }
 
-// Err returns the first failed write, if any.
+// Err returns the first failure, if any.
 func (s *Store) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,31 +157,38 @@ func (s *Store) Write(do func() error) error {
 	s.began.Store(new(time.Now()))
 	defer s.began.Store(nil)
 	err := s.Err()
-	if err == nil {
-		if s.dir != "" && s.labelled < s.Format() {
-			err = s.writeLabel()
-		}
-		if err == nil {
-			err = do()
-		}
-		if err == nil {
-			return nil
-		}
-		err = s.unwritable(err)
-		s.mu.Lock()
-		s.err = err
-		s.mu.Unlock()
+	if err == nil && s.dir != "" && s.labelled < s.Format() {
+		err = s.writeLabel()
 	}
-	s.failed(err)
-	return err
+	if err == nil {
+		err = do()
+	}
+	if err != nil {
+		return s.fail(err)
+	}
+	return nil
 }
 
-func (s *Store) unwritable(err error) error {
-	// Bolt flattens some errors into text.
-	if errors.Is(err, syscall.ENOSPC) || strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
-		return fmt.Errorf("the disk of data directory %s is full: %w", s.dir, err)
+// Check looks for damage that a node with nothing to write would not meet. It mends the
+// label, which would otherwise keep the node from starting again.
+func (s *Store) Check() {
+	if err := s.check(); err != nil {
+		_ = s.fail(err)
+	} else if s.dir != "" && s.labelSpoiled() {
+		_ = s.Write(s.writeLabel) // a failure stops the node
 	}
-	return fmt.Errorf("cannot write to data directory %s: %w", s.dir, err)
+}
+
+// fail stops the node, and returns the first failure.
+func (s *Store) fail(cause error) error {
+	s.mu.Lock()
+	if s.err == nil {
+		s.err = s.explain(cause)
+	}
+	err := s.err
+	s.mu.Unlock()
+	s.failed(err)
+	return err
 }
 
 type stable struct{ *Store }
@@ -176,9 +203,7 @@ func (s stable) Set(key, value []byte) error {
 func (s stable) SetUint64(key []byte, value uint64) error {
 	err := s.Write(func() error { return s.db.SetUint64(key, value) })
 	if string(key) == keyTerm {
-		// Raft would panic, and take an embedding application with it. Hiding the error
-		// is safe: the node is cut off by now, and every later write fails.
-		return nil
+		return nil // or Raft would panic
 	}
 	return err
 }
