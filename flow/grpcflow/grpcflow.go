@@ -5,6 +5,10 @@
 // stream is one call: it is charged when it opens, and holds concurrency slots
 // until it ends. Where a rule queues, the call waits within its deadline.
 //
+// A rule can name the labels "path" (the full method), "method" (always POST),
+// "header.NAME" and "cookie.NAME" (from the metadata), and on a server "host" and
+// "ip", with no option: they are read when it asks.
+//
 // A refusal is RESOURCE_EXHAUSTED with a google.rpc.RetryInfo detail, or
 // PERMISSION_DENIED from an access rule. In the process that refused, the error
 // also matches [flow.ErrRefused]. Breakers count UNKNOWN, DEADLINE_EXCEEDED,
@@ -13,10 +17,10 @@ package grpcflow
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/sluice/sluice/flow"
 )
@@ -79,6 +83,7 @@ type gate struct {
 	outbound bool
 	resource func(ctx context.Context, method string) string
 	labels   []labelSource
+	trusted  []netip.Prefix
 }
 
 func newGate(ctl *flow.Controller, outbound bool, opts []Option) *gate {
@@ -98,14 +103,4 @@ func (g *gate) run(ctx context.Context, method string, call func() error) error 
 	defer func() { d.Done(outcome(err)) }()
 	err = call()
 	return err
-}
-
-// metadata returns the call's values for a key: those received on a server, and
-// those to be sent on a client.
-func (g *gate) metadata(ctx context.Context, key string) []string {
-	if g.outbound {
-		md, _ := metadata.FromOutgoingContext(ctx)
-		return md.Get(key)
-	}
-	return metadata.ValueFromIncomingContext(ctx, key)
 }

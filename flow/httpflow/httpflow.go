@@ -5,6 +5,9 @@
 //
 // A request's resource is its method and route pattern, such as
 // "GET /items/{id}", and never its path, so the number of resources is bounded.
+//
+// A rule can name the labels "method", "path", "host", "ip", "header.NAME",
+// "query.NAME" and "cookie.NAME" with no option: they are read when it asks.
 package httpflow
 
 import (
@@ -44,8 +47,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	resource, next := h.route(r)
-	d := h.acquire(h.ctl, r, flow.Request{Resource: resource})
+	d, next := h.decide(r)
 	if !h.quiet {
 		httpfield.AddRateLimit(w.Header(), &d)
 	}
@@ -61,6 +63,21 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if watched.status < http.StatusInternalServerError {
 		outcome = nil
 	}
+}
+
+// decide returns the decision, and the handler that is to serve the request.
+func (h *handler) decide(r *http.Request) (flow.Decision, http.Handler) {
+	req, reader := h.request(r)
+	defer reader.release()
+	next := h.next
+	if h.resource != nil {
+		req.Resource = h.resource(r)
+	} else {
+		var pattern string
+		pattern, next = h.route(r)
+		req.Resource = h.name(req, r.Method, pattern)
+	}
+	return h.ctl.Acquire(r.Context(), req), next
 }
 
 func refuse(w http.ResponseWriter, _ *http.Request, d flow.Decision) {

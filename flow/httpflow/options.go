@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/httplabel"
 	"github.com/sluice/sluice/internal/label"
 )
 
@@ -16,10 +17,12 @@ type Option func(*config)
 
 type config struct {
 	resource func(*http.Request) string
+	routes   *http.ServeMux
 	labels   []labelSource
+	trusted  []netip.Prefix
 	refuse   func(http.ResponseWriter, *http.Request, flow.Decision)
 	quiet    bool
-	maps     sync.Pool // of empty label maps
+	readers  sync.Pool // of *labelReader
 }
 
 type labelSource struct {
@@ -32,42 +35,24 @@ func newConfig(opts []Option) *config {
 	for _, opt := range opts {
 		opt(c)
 	}
-	c.maps.New = func() any { return make(map[string]string, len(c.labels)) }
+	c.readers.New = func() any { return newLabelReader(c) }
 	return c
-}
-
-func (c *config) acquire(ctl *flow.Controller, r *http.Request, req flow.Request) flow.Decision {
-	if len(c.labels) == 0 {
-		return ctl.Acquire(r.Context(), req)
-	}
-	req.Labels = c.maps.Get().(map[string]string)
-	for _, source := range c.labels {
-		if value := source.value(r); value != "" {
-			req.Labels[source.name] = value
-		}
-	}
-	d := ctl.Acquire(r.Context(), req)
-	clear(req.Labels)
-	c.maps.Put(req.Labels)
-	return d
 }
 
 // Resource names a request's resource by a function of your own.
 func Resource(name func(*http.Request) string) Option {
-	return func(c *config) { c.resource = name }
+	return func(c *config) { c.resource, c.routes = name, nil }
 }
 
 // Routes names resources by the patterns of mux. It is needed only when other
 // middleware stands between the [Handler] and the mux.
 func Routes(mux *http.ServeMux) Option {
-	return Resource(func(r *http.Request) string {
-		_, pattern := find(mux, r)
-		return routeName(r.Method, pattern)
-	})
+	return func(c *config) { c.resource, c.routes = nil, mux }
 }
 
 // Label sets a label from a function. An empty value leaves the label out, and
-// of several options for one label the last with a value wins.
+// of several options for one label the last with a value wins. A label that an
+// option names is never filled from the request by itself.
 func Label(name string, value func(*http.Request) string) Option {
 	return func(c *config) { c.labels = append(c.labels, labelSource{name, value}) }
 }
@@ -75,12 +60,7 @@ func Label(name string, value func(*http.Request) string) Option {
 // HeaderLabel sets a [Label] from the first value of a request header.
 func HeaderLabel(name, header string) Option {
 	header = http.CanonicalHeaderKey(header)
-	return Label(name, func(r *http.Request) string {
-		if header == "Host" { // net/http moves it out of the header map
-			return r.Host
-		}
-		return r.Header.Get(header)
-	})
+	return Label(name, func(r *http.Request) string { return httplabel.Header(r, header) })
 }
 
 // QueryLabel sets a [Label] from the first value of a query parameter.
@@ -88,16 +68,25 @@ func QueryLabel(name, parameter string) Option {
 	return Label(name, func(r *http.Request) string { return r.URL.Query().Get(parameter) })
 }
 
-// AddressLabel sets a [Label] to the client's IPv4 address, or to the /64 of
-// its IPv6 address, such as "2001:db8:0:1::/64". X-Forwarded-For is believed
-// only as far as it was written by proxies within trusted; with none, the
-// client is the connection's peer. The label is left out if the peer has no IP
-// address, as on a Unix socket.
+// AddressLabel sets a [Label] to the client's IP address. A rule with `per` groups
+// IPv6 addresses by their /64. X-Forwarded-For is believed only as far as it was
+// written by proxies within trusted, which also become [TrustedProxies]; with
+// none, the client is the connection's peer. The label is left out if the peer
+// has no IP address, as on a Unix socket.
 func AddressLabel(name string, trusted ...netip.Prefix) Option {
 	trusted = slices.Clone(trusted)
-	return Label(name, func(r *http.Request) string {
-		return label.Client(r.RemoteAddr, r.Header["X-Forwarded-For"], trusted)
-	})
+	return func(c *config) {
+		TrustedProxies(trusted...)(c)
+		Label(name, func(r *http.Request) string { return httplabel.Value(r, label.IP, trusted) })(c)
+	}
+}
+
+// TrustedProxies names the proxies whose X-Forwarded-For is believed for the label
+// "ip". Without it that label is the connection's peer, which behind a proxy is
+// the same for every client.
+func TrustedProxies(trusted ...netip.Prefix) Option {
+	trusted = slices.Clone(trusted)
+	return func(c *config) { c.trusted = append(c.trusted, trusted...) }
 }
 
 // OnRefused replaces the response to a refused request. Retry-After and the

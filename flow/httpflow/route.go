@@ -3,27 +3,53 @@ package httpflow
 import (
 	"net/http"
 	"path"
+	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/flow"
 )
 
-// route returns a request's resource, and the handler that is to serve it.
-func (h *handler) route(r *http.Request) (resource string, next http.Handler) {
-	if h.resource != nil {
-		return h.resource(r), h.next
+// route returns the pattern of a request's route, and the handler that is to serve it.
+func (h *handler) route(r *http.Request) (pattern string, next http.Handler) {
+	if h.routes != nil {
+		_, pattern = find(h.routes, r)
+		return pattern, h.next
 	}
 	mux, ok := h.next.(*http.ServeMux)
 	if !ok {
-		return routeName(r.Method, r.Pattern), h.next
+		return r.Pattern, h.next
 	}
-	next, pattern := find(mux, r)
-	resource = routeName(r.Method, pattern)
+	next, pattern = find(mux, r)
 	// Only the mux can set path values, or clear those of an outer mux. Where
 	// there are none, it is spared a second search.
 	if pattern == "" || r.Pattern != "" || r.RequestURI == "*" || strings.IndexByte(pattern, '{') >= 0 {
-		return resource, mux
+		return pattern, mux
 	}
 	r.Pattern = pattern
-	return resource, next
+	return pattern, next
+}
+
+// name returns the resource of a request on a route. A HEAD costs a handler what a
+// GET does, so it is named as one, unless its route or an entry of the rules is
+// for HEAD in particular.
+func (h *handler) name(req flow.Request, method, pattern string) string {
+	own := routeName(method, pattern)
+	if method != http.MethodHead {
+		return own
+	}
+	asGet := routeName(http.MethodGet, pattern)
+	if asGet == own { // the route names a method
+		return own
+	}
+	req.Resource = asGet
+	forGet := h.ctl.Matches(req)
+	req.Resource = own
+	for _, m := range h.ctl.Matches(req) {
+		if !slices.ContainsFunc(forGet, func(g flow.Match) bool { return g.Name == m.Name }) {
+			return own
+		}
+	}
+	return asGet
 }
 
 // find is mux.Handler, with a pattern that is never made from the path.

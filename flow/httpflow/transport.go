@@ -39,7 +39,10 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(r *http.Request) (resp *http.Response, err error) {
-	d := t.acquire(t.ctl, r, flow.Request{Resource: t.resource(r), Outbound: true})
+	req, reader := t.request(r)
+	defer reader.release()
+	req.Resource, req.Outbound = t.resource(r), true
+	d := t.ctl.Acquire(r.Context(), req)
 	if !d.Allowed {
 		if r.Body != nil {
 			_ = r.Body.Close() // a RoundTripper must, also when it sends nothing

@@ -38,6 +38,7 @@ type grammar struct {
 	Status      statusCommand      `cmd:"" help:"Show the nodes, the revisions and the clients."`
 	Top         topCommand         `cmd:"" help:"Watch the fleet's traffic, rule by rule."`
 	Acquire     acquireCommand     `cmd:"" help:"Ask for one decision."`
+	Explain     explainCommand     `cmd:"" help:"Say which rules apply to a request, and why others do not."`
 	Rules       rulesCommand       `cmd:"" help:"Check, change and take back rules."`
 	Replay      replayCommand      `cmd:"" offline:"" help:"Try rules on recorded traffic."`
 	Load        loadCommand        `cmd:"" help:"Offer traffic to a cluster and measure the decisions."`

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/lint"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/rules"
 )
@@ -18,6 +19,7 @@ const standardStream = "-"
 
 type rulesCommand struct {
 	Check    checkCommand    `cmd:"" offline:"" help:"Check rule files, without a cluster."`
+	Schema   schemaCommand   `cmd:"" offline:"" help:"Print a JSON Schema of rule files, for editors."`
 	Convert  convertCommand  `cmd:"" offline:"" help:"Print rule files in the native format, or as Sentinel's JSON."`
 	Push     pushCommand     `cmd:"" help:"Replace all rules of a namespace."`
 	Get      getCommand      `cmd:"" help:"Print a namespace's rules as a file that push accepts."`
@@ -76,6 +78,9 @@ func namespacesOf(sets []*rules.Set) string {
 // input. The namespace of the command line names a lone set, or picks one of several.
 func (s *session) loadSets(paths []string, flags importFlags) ([]*rules.Set, error) {
 	sets, err := s.readSets(paths, rules.Loader{Fleet: flags.Fleet})
+	for _, set := range sets {
+		s.lint(set)
+	}
 	if err != nil || s.Namespace == "" {
 		return sets, err
 	}
@@ -89,6 +94,13 @@ func (s *session) loadSets(paths []string, flags importFlags) ([]*rules.Set, err
 	}
 	s.warn("the files hold the namespaces %s; only %s is used", namespacesOf(sets), s.Namespace)
 	return sets[i : i+1], nil
+}
+
+// lint warns of what is valid and was probably not meant.
+func (s *session) lint(set *rules.Set) {
+	for _, warning := range lint.Warnings(set) {
+		s.warn("warning: %s", warning)
+	}
 }
 
 func (s *session) readSets(paths []string, loader rules.Loader) ([]*rules.Set, error) {

@@ -2,10 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
+	"google.golang.org/grpc"
+
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/rules"
 )
 
 // fewClients is how many clients of a namespace are listed unasked.
@@ -24,9 +27,18 @@ Examples:
     sluice status --server 10.0.0.1:7410,10.0.0.2:7410 --json`
 }
 
+// statusReport is a node's status with what the leader knows to be uncovered.
+type statusReport struct {
+	*admin.Status
+	Coverage map[string]coverage `json:"coverage"` // by namespace
+	Unknown  []ratedName         `json:"unknown_namespaces"`
+}
+
 func (c *statusCommand) Run(s *session) error {
-	return s.manage(func(ctx context.Context, client *admin.Client) error {
-		status, err := client.Status(ctx)
+	return s.connect(func(conn grpc.ClientConnInterface) error {
+		ctx, cancel := s.deadline()
+		defer cancel()
+		status, err := admin.New(conn).Status(ctx)
 		if err != nil {
 			return err
 		}
@@ -34,27 +46,54 @@ func (c *statusCommand) Run(s *session) error {
 		status.Namespaces = slices.DeleteFunc(status.Namespaces, func(n admin.Namespace) bool {
 			return s.Namespace != "" && n.Name != s.Namespace
 		})
-		return s.report(status, func(p *page) {
-			readiness := "ready"
-			if !status.Ready {
-				readiness = "not ready"
-			}
-			p.line("Node %s at %s: %s, %s", status.ID, status.Address, status.Role, readiness)
-			p.line("Leader: %s", cmp.Or(status.Leader, "none"))
-			if len(status.Members) > 1 {
-				p.line("")
-				drawMembers(p, status.Members, status.Stale)
-			}
-			for _, namespace := range status.Namespaces {
-				p.line("")
-				c.drawNamespace(p, namespace, status.Stale)
-			}
-			if len(status.Namespaces) == 0 && !status.Stale {
-				p.line("")
-				p.line(`Namespace %s has no rules. Give some with "sluice rules push FILE".`, cmp.Or(s.Namespace, "default"))
-			}
-		})
+		report := statusReport{Status: status}
+		if report.Coverage, report.Unknown, err = fetchCoverage(ctx, api.NewFleetClient(conn), s.coveredBy(status)); err != nil {
+			s.warn("what the rules do not cover is not known: %s", s.explain(err))
+		}
+		return s.report(report, func(p *page) { c.draw(p, report, cmp.Or(s.Namespace, rules.DefaultNamespace)) })
 	})
+}
+
+// coveredBy lists the namespaces whose coverage a status shows. Only a leader knows it.
+func (s *session) coveredBy(status *admin.Status) (names []string) {
+	if status.Stale {
+		return nil
+	}
+	for _, n := range status.Namespaces {
+		names = append(names, n.Name)
+	}
+	if len(names) == 0 && len(status.Caller.Namespaces) == 0 {
+		names = []string{cmp.Or(s.Namespace, rules.DefaultNamespace)}
+	}
+	return names
+}
+
+func (c *statusCommand) draw(p *page, r statusReport, asked string) {
+	readiness := "ready"
+	if !r.Ready {
+		readiness = "not ready"
+	}
+	p.line("Node %s at %s: %s, %s", r.ID, r.Address, r.Role, readiness)
+	p.line("Leader: %s", cmp.Or(r.Leader, "none"))
+	if len(r.Members) > 1 {
+		p.line("")
+		drawMembers(p, r.Members, r.Stale)
+	}
+	for _, namespace := range r.Namespaces {
+		p.line("")
+		c.drawNamespace(p, namespace, r.Stale)
+		r.Coverage[namespace.Name].draw(p, fewLines)
+	}
+	if len(r.Namespaces) == 0 && !r.Stale {
+		p.line("")
+		p.line(`Namespace %s has no rules. Give some with "sluice rules push FILE".`, asked)
+		r.Coverage[asked].draw(p, fewLines)
+	}
+	var rows [][]string
+	for _, n := range r.Unknown {
+		rows = append(rows, []string{shorten(n.Name), smallFigure(n.Rate)})
+	}
+	p.section([]string{"NAMESPACE WITHOUT RULES", "REQUESTS/S>"}, rows)
 }
 
 func (c *statusCommand) drawNamespace(p *page, n admin.Namespace, stale bool) {

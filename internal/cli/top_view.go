@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ const (
 func drawOverview(p *page, o *api.FleetOverview, height int) {
 	start, few := len(p.lines), fewLines
 	if height == 0 {
-		few = len(o.Alerts) + len(o.Breakers) + len(o.Clients)
+		few = math.MaxInt
 	}
 	p.line("Namespace %s, revision %d, leader %s, %s, %s", o.Namespace, o.Revision, cmp.Or(o.Leader, "none"),
 		count(int(o.RuleCount), "rule"), count(len(o.Clients), "client"))
@@ -32,7 +33,10 @@ func drawOverview(p *page, o *api.FleetOverview, height int) {
 	p.more(len(o.Alerts)-few, "alert")
 	p.line("")
 
-	var below page
+	var below, gaps page
+	if coverageOf(o).draw(&gaps, few); len(gaps.lines) > 0 {
+		below.lines = append([]string{""}, gaps.lines...)
+	}
 	drawBreakers(&below, o.Breakers, few)
 	drawClients(&below, o.Clients, few)
 	shown := o.Rules
@@ -71,17 +75,21 @@ func drawRules(p *page, rules []*api.FleetRule, measured bool) {
 		if r.GetResponseMs() > 0 {
 			response = figure(r.GetResponseMs()) + "ms"
 		}
-		var keys []string
-		for _, k := range rule.TopKeys[:min(fewKeys, len(rule.TopKeys))] {
-			keys = append(keys, shorten(cmp.Or(k.Key, `""`))+"="+figure(k.Offered))
-		}
 		rows = append(rows, []string{
 			shorten(rule.Name), strings.TrimSpace(rule.Limit + " " + ruleNotes(rule.Per, rule.PerNode, rule.Shadow, rule.Disabled)),
 			rate(r.GetOffered()), rate(r.GetAdmitted()), rate(r.GetRefused()), rate(r.GetQueued()), rate(r.GetShadowRefused()),
-			response, strings.Join(keys, " "),
+			response, keyList(rule.TopKeys, (*api.FleetKey).GetOffered), keyList(rule.TopRefused, (*api.FleetKey).GetRefused),
 		})
 	}
-	p.table([]string{"RULE", "LIMIT", "OFFERED>", "ADMITTED>", "REFUSED>", "QUEUED>", "SHADOW>", "TIME>", "TOP KEYS"}, rows)
+	p.table([]string{"RULE", "LIMIT", "OFFERED>", "ADMITTED>", "REFUSED>", "QUEUED>", "SHADOW>", "TIME>", "TOP KEYS", "MOST REFUSED"}, rows)
+}
+
+func keyList(keys []*api.FleetKey, rate func(*api.FleetKey) float64) string {
+	var shown []string
+	for _, k := range keys[:min(fewKeys, len(keys))] {
+		shown = append(shown, shorten(cmp.Or(k.Key, `""`))+"="+figure(rate(k)))
+	}
+	return strings.Join(shown, " ")
 }
 
 // drawBreakers counts the clients in each state, for breakers that are not closed everywhere.
@@ -104,6 +112,9 @@ func drawClients(p *page, clients []*api.FleetClientState, few int) {
 		state := clientState(c.Connected, c.Fallback, c.Lagging)
 		if c.Fallback && c.FallbackReason != "" {
 			state += ": " + c.FallbackReason
+		}
+		if c.StandIn != "" {
+			state += ", " + c.StandIn + " stands in"
 		}
 		if c.OverrideLeftMs > 0 {
 			state += fmt.Sprintf(", override for %v", milliseconds(c.OverrideLeftMs).Round(time.Second))

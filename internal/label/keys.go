@@ -146,6 +146,9 @@ func appendPart(key []byte, i int, value string) []byte {
 	return key
 }
 
+// Values returns the value of each label that a key holds.
+func (k *Keys) Values(key string) []string { return k.split(nil, key) }
+
 // split appends the values that a key holds. It allocates only for an escape.
 func (k *Keys) split(values []string, key string) []string {
 	if len(k.per) <= 1 {

@@ -42,7 +42,8 @@ func (k *Keys) indexOverrides(keys []string) {
 	k.written, k.small = make(map[string]string, len(keys)), map[smallRange]bool{}
 	shapes := map[shape]bool{{}: true}
 	for _, written := range keys {
-		key, s := k.indexOverride(written)
+		key, s := k.spell(written)
+		k.noteSmall(written)
 		if _, taken := k.written[key]; !taken || key == written {
 			k.written[key] = written
 		}
@@ -56,9 +57,18 @@ func (k *Keys) indexOverrides(keys []string) {
 	slices.Reverse(k.smallBits)
 }
 
-// indexOverride returns the one spelling of an override's key, and its shape.
-func (k *Keys) indexOverride(written string) (key string, s shape) {
-	values := k.split(nil, written)
+// noteSmall records the ranges of an override that are narrower than a group.
+func (k *Keys) noteSmall(written string) {
+	for i, value := range k.Values(written) {
+		if p, isRange := ParseRange(value); isRange && p.Addr().Is6() && p.Bits() > k.ipv6Prefix {
+			k.small[smallRange{i, p}], k.smallBits = true, append(k.smallBits, p.Bits())
+		}
+	}
+}
+
+// spell returns the one spelling of an override's key, and its shape.
+func (k *Keys) spell(written string) (key string, s shape) {
+	values := k.Values(written)
 	for i, value := range values {
 		p, isRange := ParseRange(value)
 		if !isRange || k.per[i] == Resource {
@@ -66,9 +76,6 @@ func (k *Keys) indexOverride(written string) (key string, s shape) {
 			continue
 		}
 		values[i], s[i] = RangeText(p), uint8(p.Addr().BitLen()-p.Bits())
-		if p.Addr().Is6() && p.Bits() > k.ipv6Prefix {
-			k.small[smallRange{i, p}], k.smallBits = true, append(k.smallBits, p.Bits())
-		}
 	}
 	if len(values) == 1 {
 		return values[0], s
@@ -78,6 +85,13 @@ func (k *Keys) indexOverride(written string) (key string, s shape) {
 		joined = appendPart(joined, i, value)
 	}
 	return string(joined), s
+}
+
+// Winner returns the override that is used for the key of this one. It is another
+// only if the two spell one key.
+func (k *Keys) Winner(written string) string {
+	key, _ := k.spell(written)
+	return k.written[key]
 }
 
 // singledOut returns the narrowest override within a group that holds p.

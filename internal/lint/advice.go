@@ -1,0 +1,157 @@
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/runenames"
+
+	"github.com/sluice/sluice/internal/httplabel"
+	"github.com/sluice/sluice/internal/label"
+	"github.com/sluice/sluice/internal/spell"
+)
+
+// Each function here returns the end of a sentence about a text, or "" if the
+// text raises no doubt.
+
+func meant(why, text string) string { return fmt.Sprintf("%s; did you mean %q?", why, text) }
+
+// invisible finds a character that looks like a space, or like nothing.
+func invisible(text string) string {
+	hidden := func(r rune) bool { return r != ' ' && (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r)) }
+	i := strings.IndexFunc(text, hidden)
+	if i < 0 {
+		return ""
+	}
+	plain := strings.Map(func(r rune) rune {
+		switch {
+		case !hidden(r):
+			return r
+		case unicode.IsSpace(r):
+			return ' '
+		}
+		return -1
+	}, text)
+	r := []rune(text[i:])[0]
+	return meant(fmt.Sprintf("holds a %s (%U)", strings.ToLower(runenames.Name(r)), r), strings.TrimSpace(plain))
+}
+
+func textAdvice(text string) string {
+	if advice := invisible(text); advice != "" {
+		return advice
+	}
+	if trimmed := strings.TrimSpace(text); trimmed != text {
+		return meant("begins or ends with a space", trimmed)
+	}
+	return ""
+}
+
+func isMethod(word string) bool {
+	return slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE", "OTHER"}, word)
+}
+
+func resourceAdvice(resource string) string {
+	method, route, _ := strings.Cut(resource, " ")
+	tidy := strings.ToUpper(method) + " " + strings.TrimSpace(route)
+	switch {
+	case invisible(resource) != "":
+		return invisible(resource)
+	case isMethod(method) && route == "*", strings.HasPrefix(resource, "descriptor("):
+		// The middleware's name for a request with no route, and those of Envoy's rules.
+	case strings.HasPrefix(resource, "^") || strings.HasSuffix(resource, "$"):
+		return fmt.Sprintf("is an exact name; for an expression, write pattern: %q", resource)
+	case strings.Contains(resource, "*"):
+		return fmt.Sprintf(`is an exact name, in which "*" stands for itself; did you mean pattern: %q?`, spell.GlobPattern(resource))
+	case isMethod(strings.ToUpper(method)) && strings.HasPrefix(strings.TrimSpace(route), "/") && tidy != resource:
+		return meant("is not written as the middleware names a route", tidy)
+	}
+	return ""
+}
+
+func patternAdvice(pattern string) string {
+	if advice := invisible(pattern); advice != "" {
+		return advice
+	}
+	if strings.Contains(pattern, "/*") {
+		return meant(`is an RE2 expression, in which "/*" matches only slashes`, strings.ReplaceAll(pattern, "/*", "/.*"))
+	}
+	// "api-*" and "user*" repeat their last character.
+	if head, ok := strings.CutSuffix(pattern, "*"); ok && !strings.ContainsAny(head, `\[(*+?`) && !strings.HasSuffix(head, ".") {
+		return meant(`is an RE2 expression, in which "*" repeats the character before it`, head+".*")
+	}
+	return ""
+}
+
+// labelAdvice finds a near miss of the labels that are taken from a request.
+func labelAdvice(name string) string {
+	if advice := invisible(name); advice != "" {
+		return advice
+	}
+	kind, key, _ := strings.Cut(name, ".")
+	for _, known := range []string{"header", "query", "cookie"} {
+		if key != "" && kind != known && spell.Alike(kind, known) {
+			return meant("is not one that the middleware fills", known+"."+key)
+		}
+	}
+	return ""
+}
+
+func valueAdvice(name, value string) string {
+	switch advice := cmp.Or(textAdvice(value), addressAdvice(value)); {
+	case advice != "":
+		return advice
+	case name == label.Resource && (resourceAdvice(value) == "" || !strings.Contains(value, "*")):
+		return resourceAdvice(value)
+	case strings.Contains(value, "*"):
+		return fmt.Sprintf(`is an exact text, in which "*" stands for itself; did you mean {pattern: %q}?`, spell.GlobPattern(value))
+	case name == "method" && !isMethod(value) && isMethod(strings.ToUpper(value)):
+		return meant("is not how a request spells its method", strings.ToUpper(value))
+	case name == "host" && !isRange(value) && httplabel.Host(value) != value:
+		return meant("is not how the middleware writes a host", httplabel.Host(value))
+	case name == "path" && strings.Contains(value, "?"):
+		return `has a query, which the label "path" lacks; name a parameter as query.NAME`
+	}
+	return ""
+}
+
+func isRange(text string) bool {
+	_, ok := label.ParseRange(text)
+	return ok
+}
+
+// addressAdvice finds text that was meant as addresses, and is not read as those.
+func addressAdvice(text string) string {
+	if p, err := netip.ParsePrefix(text); err == nil && p != p.Masked() {
+		return fmt.Sprintf("stands for all of %s; for one address, leave out the length", p.Masked())
+	}
+	if isRange(text) {
+		return ""
+	}
+	start := text
+	if end := strings.IndexAny(text, "/-, "); end >= 0 {
+		start = text[:end]
+	}
+	likeIPv4 := strings.Trim(text, "0123456789./*") == "" && strings.Count(text, ".") >= 2 && strings.ContainsAny(text, "/*")
+	if isRange(start) || likeIPv4 {
+		return "is neither one address nor a range such as 10.0.0.0/24, so it is compared as text"
+	}
+	return ""
+}
+
+func overrideAdvice(per, values []string) string {
+	for i, value := range values {
+		switch advice := cmp.Or(textAdvice(value), addressAdvice(value)); {
+		case advice != "" && len(values) == 1:
+			return advice
+		case advice != "":
+			return fmt.Sprintf("has the value %q, which %s", value, advice)
+		case strings.Contains(value, "*") && (per[i] != label.Resource || value == "*"):
+			return `names one key, in which "*" stands for itself; to give many keys another limit, use tiers, or a rule of its own with match`
+		}
+	}
+	return ""
+}

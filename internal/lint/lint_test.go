@@ -1,0 +1,73 @@
+package lint
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/rules"
+)
+
+func warnings(t *testing.T, file string) string {
+	t.Helper()
+	set, err := rules.Parse([]byte(file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Join(Warnings(set), "\n")
+}
+
+func rule(fields string) string { return "rules: [{name: n, limit: 1/s, " + fields + "}]" }
+
+func TestWarningsSayWhatWasProbablyMeant(t *testing.T) {
+	for file, want := range map[string]string{
+		rule(`resource: "PUT /api/*"`):          `did you mean pattern: "PUT /api/.*"?`,
+		rule(`resource: "a.b.*"`):               `did you mean pattern: "a\\.b.*"?`,
+		rule(`resource: "^api$"`):               `write pattern:`,
+		rule(`resource: "GET\u00a0/items"`):     `holds a no-break space (U+00A0); did you mean "GET /items"?`,
+		rule(`resource: "log\u200bin"`):         `did you mean "login"?`,
+		rule(`resource: "get  /items"`):         `did you mean "GET /items"?`,
+		rule(`pattern: "/api/*"`):               `did you mean "/api/.*"?`,
+		rule(`pattern: "api-*"`):                `did you mean "api-.*"?`,
+		rule(`resource: a, per: headers.x-key`): `did you mean "header.x-key"?`,
+
+		rule(`resource: a, per: [tenant, user], overrides: {"acme,*": 2/s}`):            `names one key`,
+		rule(`resource: a, per: [tenant, user], overrides: {"acme, bob": 2/s}`):         `did you mean "bob"?`,
+		rule(`resource: a, per: u, ignore_case: true, overrides: {Bob: 2/s, bob: 3/s}`): `"Bob" is the same key as "bob"`,
+		rule(`resource: a, match: {method: get}`):                                       `did you mean "GET"?`,
+		rule(`resource: a, match: {host: "Example.com:443"}`):                           `did you mean "example.com"?`,
+		rule(`resource: a, match: {path: "/login?x=1"}`):                                `query.NAME`,
+		rule(`resource: a, except: {origin: "test-*"}`):                                 `{pattern: "test-.*"}`,
+
+		`access: [{resource: a, label: ip, deny: [10.0.0.0/33]}]`:               `compared as text`,
+		`access: [{resource: a, label: ip, deny: ["10.0.0.*"]}]`:                `compared as text`,
+		`access: [{resource: a, label: ip, deny: [10.0.0.1-10.0.0.9]}]`:         `compared as text`,
+		`access: [{resource: a, label: ip, deny: "10.0.0.1, 10.0.0.9"}]`:        `compared as text`,
+		`access: [{resource: a, label: ip, deny: [10.1.2.3/8]}]`:                `all of 10.0.0.0/8`,
+		`access: [{resource: a, deny: [10.0.0.0/8]}]`:                           `add label: ip`,
+		`breakers: [{resource: "pay-*", strategy: error-count, threshold: 10}]`: `pattern: "pay-.*"`,
+	} {
+		if got := warnings(t, file); !strings.Contains(got, want) || strings.Contains(got, "\n") {
+			t.Errorf("%s:\n%s\nwant one warning with %s", file, got, want)
+		}
+	}
+}
+
+func TestOrdinaryRulesRaiseNoDoubt(t *testing.T) {
+	for _, fields := range []string{
+		`resource: "GET *"`, `resource: "GET /items/{id}"`, `resource: "GET /{$}"`, `resource: 预约确认`, `resource: "descriptor(*)"`,
+		`resource: get the report`, `pattern: ".*"`, `pattern: "GET /api/.*"`, `pattern: 'v[0-9]*'`,
+		`resource: a, per: [resource, ip], overrides: {"GET *,10.0.0.0/8": 2/s, "a,2001:db8::7": 2/s}`,
+		`resource: a, per: header.X-Key, match: {version: 1.2.3, ip: ["::1", 10.0.0.0/8], resource: "GET *"}`,
+	} {
+		if got := warnings(t, rule(fields)); got != "" {
+			t.Errorf("%s:\n%s", fields, got)
+		}
+	}
+}
+
+func TestWarningsAreBounded(t *testing.T) {
+	got := warnings(t, "access: [{resource: a, deny: ["+strings.Repeat(`"x*",`, 50)+"]}]")
+	if lines := strings.Split(got, "\n"); len(lines) != maxWarnings+1 || lines[maxWarnings] != "and 30 more" {
+		t.Error(got)
+	}
+}
