@@ -3,7 +3,6 @@ package tokenserver
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"sync"
 	"syscall"
@@ -62,7 +61,7 @@ func (p *peers) refuses(ctx context.Context, address string) bool {
 	if !p.isMember(address) {
 		return true
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := dial.TCP(ctx, address)
 	if err == nil {
 		_ = conn.Close()
 	}

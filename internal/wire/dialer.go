@@ -47,9 +47,7 @@ type Connect func(ctx context.Context, address string) (net.Conn, error)
 // its own. A nil connect stands for TCP.
 func NewDial(credentials Credentials, connect Connect) Dial {
 	if connect == nil {
-		connect = func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
+		connect = dial.TCP
 	}
 	d := &dialer{
 		credentials: credentials, connect: connect, grpcUntil: map[string]time.Time{},

@@ -1,12 +1,13 @@
 package dial
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -43,8 +44,9 @@ func shuffled(ips []netip.Addr) []netip.Addr {
 	return ips
 }
 
-// race returns the first connection that is made, or else the first error. It starts on
-// each address once an earlier one has failed or had its head start. ips is not empty.
+// race returns the first connection that is made. It starts on each address once an
+// earlier one has failed or had its head start. Its error is a refusal only if every
+// address refused. ips is not empty.
 func race(ctx context.Context, ips []netip.Addr, connect func(context.Context, netip.Addr) (net.Conn, error)) (net.Conn, error) {
 	type attempt struct {
 		conn net.Conn
@@ -60,7 +62,7 @@ func race(ctx context.Context, ips []netip.Addr, connect func(context.Context, n
 			}
 		}
 	}()
-	var firstErr error
+	var worst error
 	for len(ips) > 0 || running > 0 {
 		var next <-chan time.Time
 		if len(ips) > 0 {
@@ -79,8 +81,10 @@ func race(ctx context.Context, ips []netip.Addr, connect func(context.Context, n
 			if a.err == nil {
 				return a.conn, nil
 			}
-			firstErr = cmp.Or(firstErr, a.err)
+			if worst == nil || errors.Is(worst, syscall.ECONNREFUSED) {
+				worst = a.err
+			}
 		}
 	}
-	return nil, firstErr
+	return nil, worst
 }

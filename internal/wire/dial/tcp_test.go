@@ -29,6 +29,7 @@ func TestASilentAddressDoesNotHideTheRest(t *testing.T) {
 		"two silent":    {[]byte{silent, silent, answers}, 2 * headStart, nil},
 		"one refuses":   {[]byte{refuses, answers}, 0, nil},
 		"all refuse":    {[]byte{refuses, refuses}, 0, syscall.ECONNREFUSED},
+		"one may be up": {[]byte{refuses, silent}, 2 * time.Second, context.DeadlineExceeded},
 		"all silent":    {[]byte{silent, silent}, 2 * time.Second, context.DeadlineExceeded},
 	} {
 		t.Run(name, func(t *testing.T) {
