@@ -57,6 +57,9 @@ type Config struct {
 	Hold time.Duration
 	// DeadAfter is the silence after which a member is removed. Default 1 minute.
 	DeadAfter time.Duration
+	// Drain is how long [Node.Close] first goes on serving while it reports that it
+	// is not ready, so that a load balancer can take the node out. Default 0.
+	Drain time.Duration
 
 	// Tokens holds entries "ROLE[:NAMESPACE,...] TOKEN [NAME]", one to a line or
 	// separated by ";". TokensFile holds more, and is read again when it changes.

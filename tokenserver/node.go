@@ -87,7 +87,7 @@ func (n *Node) WaitReady(ctx context.Context) error {
 }
 
 func (n *Node) ready() bool {
-	return n.Err() == nil && n.cluster.Ready() && n.seeded.Load() && n.publisher.inForce()
+	return n.Err() == nil && !n.servers.draining.Load() && n.cluster.Ready() && n.seeded.Load() && n.publisher.inForce()
 }
 
 // PushRules replaces the rules of the namespace that set names, or else of the
@@ -124,15 +124,21 @@ func (n *Node) Done() <-chan struct{} { return n.life.Done() }
 // Err says why the node stopped, or is nil while it runs.
 func (n *Node) Err() error { return context.Cause(n.life) }
 
-// Close gives the node's shares back, hands leadership and what was spent over
-// to another node, and stops every goroutine. It may be called more than once.
+// Close waits for Config.Drain. It then gives the node's shares back, hands
+// leadership and what was spent over to another node, and stops every goroutine.
+// It may be called more than once.
 func (n *Node) Close() error { return n.close() }
 
 // shutDown keeps the token service up until last, since the goodbyes and the
 // hand-over travel through it.
 func (n *Node) shutDown() error {
+	n.servers.draining.Store(true)
+	select {
+	case <-time.After(n.config.Drain):
+	case <-n.life.Done():
+	}
 	n.stop(ErrClosed)
-	n.servers.drain()
+	n.servers.refuseNew()
 	err := errors.Join(n.links.close(), n.cluster.Close())
 	n.grant.Close()
 	n.servers.stop()

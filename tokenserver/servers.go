@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -37,8 +38,8 @@ const (
 	readTimeout   = time.Minute
 	writeTimeout  = 2 * time.Minute
 	idleTimeout   = 5 * time.Minute
-	// drainTimeout is how long Close lets HTTP requests finish.
-	drainTimeout = 500 * time.Millisecond
+	// finishTimeout is how long Close lets HTTP requests finish.
+	finishTimeout = 500 * time.Millisecond
 )
 
 // servers speak the protocols of the node's port.
@@ -50,12 +51,14 @@ type servers struct {
 	tokens   *wire.Server
 	sentinel *sentineldoor.Server // nil unless configured
 
-	running sync.WaitGroup
+	draining atomic.Bool // the node is about to close
+	running  sync.WaitGroup
 }
 
 func newServers(n *Node, guard *auth.Guard) *servers {
 	s := &servers{port: host.InsideOf(n.cluster), health: health.NewServer(), tokens: wire.NewServer(n.grant.Exchange)}
 	s.http = newHTTPServer(n, guard, s.tokens)
+	s.http.Handler = s.partingWhileDraining(s.http.Handler)
 	s.grpc = grpc.NewServer(append(guard.ServerOptions(),
 		grpc.Creds(s.port.Credentials),
 		grpc.MaxRecvMsgSize(dial.MaxMessage),
@@ -98,6 +101,18 @@ func newHTTPServer(n *Node, guard *auth.Guard, tokens *wire.Server) *http.Server
 	}
 }
 
+// partingWhileDraining has each caller close its connection after the answer. A proxy
+// keeps its open connections to a node that has been taken out, and a request fails if
+// it is sent just as the node closes one. gRPC has a safe way of its own to part.
+func (s *servers) partingWhileDraining(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // start ignores why a server ends. That is always its listener closing, and
 // the cluster reports a port that failed.
 func (s *servers) start() {
@@ -116,14 +131,14 @@ func (s *servers) setServing(ready bool) {
 	s.health.SetServingStatus("", status)
 }
 
-// drain sends new calls elsewhere. Token streams stay open.
-func (s *servers) drain() {
+// refuseNew sends new calls elsewhere. Token streams stay open.
+func (s *servers) refuseNew() {
 	s.health.Shutdown()
 	s.running.Go(s.grpc.GracefulStop)
 	if s.sentinel != nil {
 		s.sentinel.Close()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close()

@@ -62,6 +62,7 @@ func Start(config Config) (*Node, error) {
 		err = n.publisher.publish()
 	}
 	if err != nil {
+		n.stop(err) // nobody has been served, so there is nothing to drain
 		return nil, errors.Join(err, n.Close())
 	}
 	if config.DataDir == "" {
@@ -101,7 +102,7 @@ func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
 }
 
 func (c Config) withDefaults() (Config, error) {
-	if min(c.Timeout, c.HeartbeatTimeout, c.Hold, c.DeadAfter) < 0 || c.ExpectedNodes < 0 {
+	if min(c.Timeout, c.HeartbeatTimeout, c.Hold, c.DeadAfter, c.Drain) < 0 || c.ExpectedNodes < 0 {
 		return c, errors.New("no timeout, hold or count of nodes may be negative")
 	}
 	c.Listen = cmp.Or(c.Listen, defaultListen)

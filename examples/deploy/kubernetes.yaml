@@ -54,6 +54,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false # its variables would start with SLUICE_, as the flags' do
+      # After SIGTERM a node serves for 5 s while its endpoint is removed, and then hands over in at most 10 s.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"net"
+	"os"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -23,12 +25,13 @@ type serveCommand struct {
 	Rules     []string `predictor:"file" placeholder:"FILE" help:"Rules for a namespace that has none yet. They never replace stored rules."`
 	Sentinel  bool     `help:"Also serve Sentinel's token protocol, which has no credentials."`
 
-	Hold             time.Duration `default:"5s" help:"How long a silent client's share stays aside."`
-	HeartbeatTimeout time.Duration `default:"250ms" help:"The silence after which the leader counts as lost."`
-	DeadAfter        time.Duration `default:"1m" help:"The silence after which a member is removed."`
-	DecisionTimeout  time.Duration `default:"50ms" help:"The longest that a decision at this node waits for the leader."`
-	ExpectedNodes    int           `placeholder:"N" help:"Divides each limit if this node starts during an outage. Default: the last known count of clients, or 10."`
-	LogLevel         slog.Level    `default:"info" help:"The least level to log: debug, info, warn or error."`
+	Hold             time.Duration  `default:"5s" help:"How long a silent client's share stays aside."`
+	HeartbeatTimeout time.Duration  `default:"250ms" help:"The silence after which the leader counts as lost."`
+	DeadAfter        time.Duration  `default:"1m" help:"The silence after which a member is removed."`
+	Drain            *time.Duration `placeholder:"D" help:"How long to go on serving after SIGTERM, while /readyz fails. Default: 5s in Kubernetes unless the node listens on loopback, and otherwise 0s."`
+	DecisionTimeout  time.Duration  `default:"50ms" help:"The longest that a decision at this node waits for the leader."`
+	ExpectedNodes    int            `placeholder:"N" help:"Divides each limit if this node starts during an outage. Default: the last known count of clients, or 10."`
+	LogLevel         slog.Level     `default:"info" help:"The least level to log: debug, info, warn or error."`
 
 	Tokens     string   `group:"tls" placeholder:"TEXT" help:"Tokens to accept: \"ROLE TOKEN [NAME]; ...\". Other users of this machine can read a flag, so prefer the variable."`
 	TokensFile string   `group:"tls" predictor:"file" placeholder:"FILE" help:"Tokens to accept, one \"ROLE TOKEN [NAME]\" to a line."`
@@ -80,11 +83,24 @@ func (c *serveCommand) Run(s *session) error {
 	}
 }
 
+// drain allows for Kubernetes, which sends SIGTERM while it is still taking the pod out
+// of its services. No service leads to a node on loopback.
+func (c *serveCommand) drain(inKubernetes bool) time.Duration {
+	if c.Drain != nil {
+		return *c.Drain
+	}
+	if listen, err := net.ResolveTCPAddr("tcp", c.Listen); inKubernetes && err == nil && !listen.IP.IsLoopback() {
+		return 5 * time.Second
+	}
+	return 0
+}
+
 func (c *serveCommand) config(s *session) (tokenserver.Config, error) {
 	config := tokenserver.Config{
 		Alone: true, Listen: c.Listen, Advertise: c.Advertise, ID: c.ID, DataDir: c.Data,
 		Peers: addresses(c.Peers), Expect: c.Expect, Bootstrap: c.Bootstrap, Sentinel: c.Sentinel, Namespace: s.Namespace,
 		Timeout: c.DecisionTimeout, ExpectedNodes: c.ExpectedNodes, HeartbeatTimeout: c.HeartbeatTimeout, Hold: c.Hold, DeadAfter: c.DeadAfter,
+		Drain: c.drain(os.Getenv("KUBERNETES_SERVICE_HOST") != ""),
 
 		Tokens: c.Tokens, TokensFile: cmp.Or(c.TokensFile, s.credential(auth.TokensName)),
 		TLSCertFile: cmp.Or(s.TLSCert, s.credential(auth.NodeCertName)), TLSKeyFile: cmp.Or(s.TLSKey, s.credential(auth.NodeKeyName)),

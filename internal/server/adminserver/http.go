@@ -67,7 +67,7 @@ func (s *Server) Mount(mux *http.ServeMux) {
 
 func (h routes) ready(w http.ResponseWriter, _ *http.Request) {
 	if !h.server.cfg.Node.Ready() {
-		http.Error(w, "not ready: the node has no leader, or not yet the current rules", http.StatusServiceUnavailable)
+		http.Error(w, "not ready: the node is stopping, has no leader, or has not yet the current rules", http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = io.WriteString(w, "ready\n")
