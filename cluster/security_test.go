@@ -142,6 +142,11 @@ func TestOnePortUnderTLS(t *testing.T) {
 	anonymous.Certificates = nil
 	nameless := launch(t, Config{Peers: []string{n.Addr()}, ServerTLS: server, ClientTLS: anonymous.Clone})
 	launch(t, Config{Peers: []string{n.Addr()}}).says(t, "TLS")
+	if plain, err := http.Get("http://" + n.Addr()); err == nil {
+		_ = plain.Body.Close()
+		t.Fatal("plain text was answered")
+	}
+	n.says(t, "speaks plain text")
 	nameless.says(t, "membership was not proved")
 	settled(t, nodes, 3)
 }

@@ -68,9 +68,12 @@ func (n *Node) listen() (err error) {
 	options := host.OptionsOf(&n.cfg)
 	n.port, err = port.Listen(port.Config{
 		Address: n.cfg.Listen, TLS: n.cfg.ServerTLS, Clients: options.Clients, Sentinel: options.Sentinel,
-		Limits: port.Limits{Unknown: 1024, Clients: 16384, Members: 2048, Silence: 10 * time.Second},
-		Full: func(class string, limit int) {
-			n.sparing.Warn("too many connections: closing some", "kind", class, "limit", limit)
+		Limits: port.Limits{Strangers: 1024, StrangerBytes: 4 << 20, Clients: 16384, Members: 2048, Silence: 10 * time.Second},
+		Full: func(what string, limit int) {
+			n.sparing.Warn("the port is at a limit: closing some connections", "of", what, "limit", limit)
+		},
+		Plain: func(from net.Addr) {
+			n.sparing.Warn("a caller speaks plain text to this TLS port, and gets no answer: a proxy may then admit everything", "from", from.String())
 		},
 	})
 	if err != nil {

@@ -27,10 +27,11 @@ const (
 // A stream ends once its token is revoked.
 func (g *Guard) ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{grpc.InTapHandle(func(ctx context.Context, call *tap.Info) (context.Context, error) {
+		c := g.identifyRPC(ctx, call.Header)
+		accountRPC(ctx, c, call.Header)
 		if strings.HasPrefix(call.FullMethodName, healthService) {
 			return ctx, nil
 		}
-		c := g.identifyRPC(ctx, call.Header)
 		return withCaller(ctx, c), c.refusal
 	}), grpc.ChainStreamInterceptor(g.watchStream)}
 }

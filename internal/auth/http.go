@@ -31,7 +31,9 @@ func (g *Guard) Middleware(next http.Handler) http.Handler {
 				"this node does not answer to the name %.255q; call it by its address, or allow the name with --hosts (Hosts in Go)", hostName(r.Host)))
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(withCaller(r.Context(), g.identifyRequest(r))))
+		c := g.identifyRequest(r)
+		accountRequest(r, c)
+		next.ServeHTTP(w, r.WithContext(withCaller(r.Context(), c)))
 	})
 }
 

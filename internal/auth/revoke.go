@@ -14,15 +14,18 @@ import (
 // is gone, or gives another role.
 type revocable struct {
 	grpc.ServerStream
-	guard   *Guard
-	checked atomic.Pointer[tokenTable] // the last one in which the caller was found unchanged
+	check func() error
 }
 
 func (g *Guard) watchStream(server any, stream grpc.ServerStream, call *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	if g.tokens == nil || strings.HasPrefix(call.FullMethod, healthService) {
 		return handle(server, stream)
 	}
-	return handle(server, &revocable{ServerStream: stream, guard: g})
+	ctx := stream.Context()
+	return handle(server, &revocable{stream, g.unrevoked(callerOf(ctx), func() *caller {
+		md, _ := metadata.FromIncomingContext(ctx)
+		return g.identifyRPC(ctx, md)
+	})})
 }
 
 func (s *revocable) RecvMsg(m any) error {
@@ -39,19 +42,22 @@ func (s *revocable) SendMsg(m any) error {
 	return s.ServerStream.SendMsg(m)
 }
 
-func (s *revocable) check() error {
-	table := s.guard.tokens.get()
-	if table == s.checked.Load() {
+// unrevoked returns a function that fails once identify no longer finds the caller who
+// began a stream. It identifies the caller again only when the tokens have changed.
+func (g *Guard) unrevoked(began *caller, identify func() *caller) func() error {
+	var checked atomic.Pointer[tokenTable] // the last one in which the caller was found unchanged
+	return func() error {
+		table := g.tokens.get()
+		if table == checked.Load() {
+			return nil
+		}
+		switch now := identify(); {
+		case now.refusal != nil:
+			return now.refusal
+		case now.String() != began.String():
+			return status.Error(codes.Unauthenticated, "the token's role has changed since this stream began")
+		}
+		checked.Store(table)
 		return nil
 	}
-	ctx := s.Context()
-	md, _ := metadata.FromIncomingContext(ctx)
-	switch now := s.guard.identifyRPC(ctx, md); {
-	case now.refusal != nil:
-		return now.refusal
-	case now.String() != callerOf(ctx).String():
-		return status.Error(codes.Unauthenticated, "the token's role has changed since this stream began")
-	}
-	s.checked.Store(table)
-	return nil
 }

@@ -3,11 +3,8 @@ package auth
 import (
 	"crypto/tls"
 	"net/http"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
 // Credentials are what a caller presents, over gRPC or over a connection that it
@@ -49,20 +46,5 @@ func (g *Guard) Watch(r *http.Request) func() error {
 	if g.tokens == nil {
 		return func() error { return nil }
 	}
-	began := callerOf(r.Context())
-	var checked atomic.Pointer[tokenTable] // the last one in which the caller was found unchanged
-	return func() error {
-		table := g.tokens.get()
-		if table == checked.Load() {
-			return nil
-		}
-		switch now := g.identifyRequest(r); {
-		case now.refusal != nil:
-			return now.refusal
-		case now.String() != began.String():
-			return status.Error(codes.Unauthenticated, "the token's role has changed since this stream began")
-		}
-		checked.Store(table)
-		return nil
-	}
+	return g.unrevoked(callerOf(r.Context()), func() *caller { return g.identifyRequest(r) })
 }

@@ -28,7 +28,7 @@ type testNetwork struct {
 func network(t *testing.T, id, cluster string) *testNetwork {
 	t.Helper()
 	p, err := port.Listen(port.Config{
-		Address: "127.0.0.1:0", Limits: port.Limits{Unknown: 9, Members: 9, Silence: time.Minute}, Full: func(string, int) {},
+		Address: "127.0.0.1:0", Limits: port.Limits{Strangers: 9, StrangerBytes: 1 << 20, Members: 9, Silence: time.Minute}, Full: func(string, int) {},
 	})
 	if err != nil {
 		t.Fatal(err)

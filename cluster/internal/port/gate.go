@@ -5,33 +5,38 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 type class int
 
 const (
-	unknown class = iota
+	stranger class = iota
 	client
 	member
 	classes
 )
 
-func (c class) String() string { return [classes]string{"unidentified", "client", "member"}[c] }
+func (c class) String() string {
+	return [classes]string{"connections with no credential", "connections of clients", "connections of nodes"}[c]
+}
 
 // gate is a listener that knows every connection it has accepted.
 type gate struct {
 	net.Listener
-	room [classes]int
-	full func(class string, limit int)
+	room      [classes]int
+	maxWeight int
+	full      func(what string, limit int)
 
 	mu     sync.Mutex
-	open   [classes]list.List // of *gated, oldest first
+	open   [classes]list.List // of *gated; the stranger that has been silent longest is first
+	weight int                // of all strangers
 	closed bool
 }
 
 func newGate(l net.Listener, limits Limits, full func(string, int)) *gate {
-	return &gate{Listener: l, room: [classes]int{limits.Unknown, limits.Clients, limits.Members}, full: full}
+	return &gate{Listener: l, room: [classes]int{limits.Strangers, limits.Clients, limits.Members}, maxWeight: limits.StrangerBytes, full: full}
 }
 
 func (g *gate) Accept() (net.Conn, error) {
@@ -56,14 +61,15 @@ func (g *gate) enter(raw net.Conn) (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	c := &gated{Conn: raw, gate: g}
-	c.place = g.open[unknown].PushBack(c)
+	c.place = g.open[stranger].PushBack(c)
 	var oldest *gated
-	if g.open[unknown].Len() > g.room[unknown] {
-		oldest = g.open[unknown].Front().Value.(*gated)
+	if g.open[stranger].Len() > g.room[stranger] {
+		oldest = g.open[stranger].Front().Value.(*gated)
+		oldest.leaveLocked()
 	}
 	g.mu.Unlock()
 	if oldest != nil {
-		g.full(unknown.String(), g.room[unknown])
+		g.full(stranger.String(), g.room[stranger])
 		_ = oldest.Close()
 	}
 	return c, nil
@@ -88,11 +94,14 @@ func (g *gate) Close() error {
 
 type gated struct {
 	net.Conn
-	gate *gate
+	gate  *gate
+	known atomic.Bool // it is no longer a stranger's
 
 	// Guarded by gate.mu.
-	class class
-	place *list.Element // nil once closed
+	class  class
+	place  *list.Element // nil once closed
+	weight int           // the bytes that it has been charged as a stranger
+	retire *time.Timer   // nil until it is heavy
 }
 
 // admit moves the connection to a class, or closes it if that class is full.
@@ -102,8 +111,9 @@ func (c *gated) admit(to class) bool {
 	open := c.place != nil
 	fits := c.class == to || g.open[to].Len() < g.room[to]
 	if open && fits && c.class != to {
-		g.open[c.class].Remove(c.place)
+		c.leaveLocked()
 		c.class, c.place = to, g.open[to].PushBack(c)
+		c.known.Store(true)
 	}
 	g.mu.Unlock()
 	if open && !fits {
@@ -113,12 +123,21 @@ func (c *gated) admit(to class) bool {
 	return open && fits
 }
 
-func (c *gated) Close() error {
-	c.gate.mu.Lock()
+// leaveLocked takes the connection out of its class.
+func (c *gated) leaveLocked() {
 	if c.place != nil {
 		c.gate.open[c.class].Remove(c.place)
-		c.place = nil
 	}
+	if c.retire != nil {
+		c.retire.Stop()
+	}
+	c.gate.weight -= c.weight
+	c.place, c.weight = nil, 0
+}
+
+func (c *gated) Close() error {
+	c.gate.mu.Lock()
+	c.leaveLocked()
 	c.gate.mu.Unlock()
 	return c.Conn.Close()
 }

@@ -24,10 +24,13 @@ const tlsHandshake = 0x16
 // Limits bounds the connections of a port. Each class has its own room, so that
 // neither strangers nor clients can crowd out the nodes.
 type Limits struct {
-	// Unknown caps connections whose protocol or membership is not yet known. The
-	// oldest makes way for a new one: an honest peer needs only milliseconds.
-	Unknown int
-	// Clients and Members cap established connections. Further ones are closed.
+	// Strangers caps the connections that have shown no credential. The one that has been
+	// silent longest makes way for a new one: an honest caller needs only milliseconds.
+	Strangers int
+	// StrangerBytes caps what those connections have sent, in all. Past it, the one that
+	// has sent most is closed.
+	StrangerBytes int
+	// Clients and Members cap the other connections. Further ones are closed.
 	Clients, Members int
 	// Silence is how long a new connection may take to show its protocol.
 	Silence time.Duration
@@ -40,15 +43,18 @@ type Config struct {
 	Clients  bool        // accept gRPC and HTTP
 	Sentinel bool
 	Limits   Limits
-	// Full is told the class of each connection that is refused for want of room.
-	Full func(class string, limit int)
+	// Full is told of each connection that is closed for want of room.
+	Full func(what string, limit int)
+	// Plain is told of each caller that speaks HTTP or gRPC in the clear to a port under TLS.
+	Plain func(from net.Addr)
 }
 
 // Port is a listening socket. Closing one of its listeners leaves the others open.
 type Port struct {
-	// GRPC, HTTP and Sentinel are nil unless they were asked for.
+	// GRPC, HTTP and Sentinel are nil unless they were asked for. Connections of
+	// the first two are strangers' until their [host.Conn] is trusted.
 	GRPC, HTTP, Sentinel net.Listener
-	// Members gives connections that count as unknown until passed to [AdmitMember].
+	// Members gives connections that are strangers' until passed to [AdmitMember].
 	Members net.Listener
 
 	gate     *gate
@@ -74,13 +80,15 @@ func Listen(cfg Config) (*Port, error) {
 	}
 	if cfg.TLS != nil {
 		secure := mux.Match(firstByte(tlsHandshake, tlsHandshake))
+		plain := mux.Match(firstByte('A', 'Z'))
+		p.running.Go(func() { turnAway(plain, cfg.Plain) })
 		p.serve(mux, cfg.Limits.Silence)
 		mux = cmux.New(tls.NewListener(secure, withProtocols(cfg.TLS)))
 	}
-	p.Members = p.branch(mux.Match(firstByte(MemberByte, MemberByte)), unknown)
+	p.Members = p.branch(mux.Match(firstByte(MemberByte, MemberByte)), stranger)
 	if cfg.Clients {
-		p.GRPC = p.branch(mux.Match(cmux.HTTP2()), client)
-		p.HTTP = p.branch(mux.Match(firstByte('A', 'Z')), client)
+		p.GRPC = p.branch(mux.Match(cmux.HTTP2()), stranger)
+		p.HTTP = p.branch(mux.Match(firstByte('A', 'Z')), stranger)
 	}
 	p.serve(mux, cfg.Limits.Silence)
 	return p, nil
@@ -89,6 +97,17 @@ func Listen(cfg Config) (*Port, error) {
 func (p *Port) serve(mux cmux.CMux, silence time.Duration) {
 	mux.SetReadTimeout(silence)
 	p.running.Go(func() { _ = mux.Serve() }) // the gate fails only once it is closed
+}
+
+func turnAway(l net.Listener, tell func(net.Addr)) {
+	for {
+		c, err := l.Accept()
+		if err != nil {
+			return
+		}
+		tell(c.RemoteAddr())
+		_ = c.Close()
+	}
 }
 
 func firstByte(low, high byte) cmux.Matcher {

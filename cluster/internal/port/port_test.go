@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/sluice/sluice/internal/host"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,7 +25,9 @@ func open(t *testing.T, sentinel bool, limits Limits) *Port {
 	return p
 }
 
-func roomy() Limits { return Limits{Unknown: 100, Clients: 100, Members: 100, Silence: time.Hour} }
+func roomy() Limits {
+	return Limits{Strangers: 100, StrangerBytes: 1 << 20, Clients: 100, Members: 100, Silence: time.Hour}
+}
 
 func send(t *testing.T, p *Port, first string) net.Conn {
 	t.Helper()
@@ -98,7 +102,7 @@ func TestGarbageAndSilenceAreDropped(t *testing.T) {
 
 func TestIdleConnectionsMakeWayForNodes(t *testing.T) {
 	limits := roomy()
-	limits.Unknown = 4
+	limits.Strangers = 4
 	p := open(t, false, limits)
 	if !AdmitMember(arrives(t, p, p.Members, node)) {
 		t.Fatal("no room for a member")
@@ -124,14 +128,46 @@ func TestClientsAndMembersHaveSeparateRoom(t *testing.T) {
 	limits := roomy()
 	limits.Clients, limits.Members = 2, 1
 	p := open(t, false, limits)
-	first := arrives(t, p, p.HTTP, get)
-	arrives(t, p, p.GRPC, preface)
-	dropped(t, send(t, p, get))
+	first := trusted(arrives(t, p, p.HTTP, get))
+	trusted(arrives(t, p, p.GRPC, preface))
+	dropped(t, trusted(arrives(t, p, p.HTTP, get)))
 	if !AdmitMember(arrives(t, p, p.Members, node)) || AdmitMember(arrives(t, p, p.Members, node)) {
 		t.Fatal("there should be room for exactly one member")
 	}
 	_ = first.Close()
-	arrives(t, p, p.HTTP, get)
+	stillOpen(t, trusted(arrives(t, p, p.HTTP, get)))
+}
+
+func trusted(c net.Conn) net.Conn {
+	host.ConnOf(c.LocalAddr()).Trust()
+	return c
+}
+
+func stillOpen(t *testing.T, accepted net.Conn) {
+	t.Helper()
+	if _, err := accepted.Write([]byte{0}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheHeaviestStrangerMakesWayAndNoClientDoes(t *testing.T) {
+	p := open(t, false, roomy())
+	client, light, heavy := trusted(arrives(t, p, p.HTTP, get)), arrives(t, p, p.HTTP, get), arrives(t, p, p.HTTP, get)
+	host.ConnOf(client.LocalAddr()).Charge(2 << 20)
+	host.ConnOf(heavy.LocalAddr()).Charge(1<<20 - 100)
+	host.ConnOf(light.LocalAddr()).Charge(100)
+	if _, err := heavy.Write([]byte{0}); !errors.Is(err, net.ErrClosed) {
+		t.Fatalf("writing to the heaviest gave %v", err)
+	}
+	stillOpen(t, client)
+	stillOpen(t, light)
+}
+
+func TestAHeavyStrangerIsClosedOnceItIsSilent(t *testing.T) {
+	p := open(t, false, roomy())
+	checker := arrives(t, p, p.HTTP, get)
+	host.ConnOf(checker.LocalAddr()).Charge(1 << 20 / retireAtPart)
+	dropped(t, checker)
 }
 
 func TestCloseEndsConnectionsAtEveryStage(t *testing.T) {

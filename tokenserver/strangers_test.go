@@ -1,0 +1,64 @@
+package tokenserver
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/wire/dial"
+)
+
+const adminToken = "a-token-of-the-admin"
+
+func connWith(t *testing.T, node *Node, token string) *grpc.ClientConn {
+	conn := must(dial.Conn(node.Addr(), must(auth.Client{Token: token}.DialOptions())(t)...))(t)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func TestStrangersAreCutOffAndCallersWithATokenAreNot(t *testing.T) {
+	logger, log := newLog(t)
+	node := single(t, Config{Tokens: "admin " + adminToken, Logger: logger})
+	huge := &grpc_health_v1.HealthCheckRequest{Service: strings.Repeat("x", 8<<20)}
+	var calls sync.WaitGroup
+	for range 3 {
+		health := grpc_health_v1.NewHealthClient(connWith(t, node, ""))
+		calls.Go(func() {
+			// A node that read it all would answer that it has no such service.
+			if _, err := health.Check(patient(t), huge); status.Code(err) != codes.Unavailable {
+				t.Errorf("a huge health check gave %v", err)
+			}
+		})
+	}
+	calls.Wait()
+	if !strings.Contains(log.String(), "bytes from callers with no credential") {
+		t.Error("the node did not say why it closed connections")
+	}
+	must(grpc_health_v1.NewHealthClient(connWith(t, node, "")).Check(patient(t), &grpc_health_v1.HealthCheckRequest{}))(t)
+
+	if _, err := grpc_health_v1.NewHealthClient(connWith(t, node, adminToken)).Check(patient(t), huge); status.Code(err) != codes.NotFound {
+		t.Errorf("with a token, a huge health check gave %v", err)
+	}
+	file := []byte("rules: [{resource: a, limit: 1/s}]\n#" + strings.Repeat("x", 6<<20))
+	_, err := api.NewAdminClient(connWith(t, node, "a-token-that-is-wrong")).PushRules(patient(t), &api.PushRulesRequest{Rules: file})
+	if status.Code(err) != codes.Unauthenticated {
+		t.Errorf("a large push with a wrong token gave %v", err)
+	}
+	request := must(http.NewRequestWithContext(patient(t), http.MethodPut, "http://"+node.Addr()+"/v1/rules", bytes.NewReader(file)))(t)
+	request.Header.Set("Authorization", "Bearer "+adminToken)
+	request.Close = true
+	response := must(new(http.Transport).RoundTrip(request))(t)
+	noError(t, response.Body.Close())
+	if response.StatusCode != http.StatusOK {
+		t.Errorf("a large push with a token gave %s", response.Status)
+	}
+}
