@@ -668,6 +668,7 @@ components:
         revert_at: {type: string, format: date-time}
         revert_cancelled: {type: boolean, description: The change made entries last that were due to be reverted.}
         cancelled: {type: array, items: {type: string}, description: The first 20 of those entries.}
+        warnings: {type: array, items: {type: string}, description: "Only for a whole set: what is valid, but probably not meant."}
         repeated: {type: boolean, description: An earlier request with this `request_id` made the change.}
     Pending:
       type: array

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/internal/lint"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -67,7 +68,14 @@ func (h routes) push(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.client.Push(context.WithValue(r.Context(), parsedKey{}, set), set, change)
+	result, err := h.client.Push(context.WithValue(r.Context(), parsedKey{}, set), set, change)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		*admin.Result
+		Warnings []string `json:"warnings,omitempty"`
+	}{result, lint.Warnings(set)}, nil
 }
 
 func (h routes) setRule(r *request) (any, error) {

@@ -6,10 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -49,7 +51,8 @@ func startBrowser(t *testing.T) context.Context {
 	return browser
 }
 
-// A tab fails its test if the page throws, or breaks its security policy.
+// A tab fails its test if the page throws, or breaks its security policy. It says yes
+// to whatever the page asks.
 type tab struct {
 	t   *testing.T
 	ctx context.Context
@@ -58,9 +61,9 @@ type tab struct {
 func openTab(browser context.Context, t *testing.T, url string) tab {
 	t.Helper()
 	ctx, closeTab := chromedp.NewContext(browser)
-	messages, done := chromedp.Console(ctx), make(chan struct{})
-	go func() {
-		defer close(done)
+	messages, questions := chromedp.Console(ctx), chromedp.Events(ctx, page.JavascriptDialogOpening)
+	var listeners sync.WaitGroup
+	listeners.Go(func() {
 		for m, err := range messages {
 			if err != nil {
 				return
@@ -69,10 +72,18 @@ func openTab(browser context.Context, t *testing.T, url string) tab {
 				t.Errorf("the page says: %v", m)
 			}
 		}
-	}()
+	})
+	listeners.Go(func() {
+		for _, err := range questions {
+			if err != nil {
+				return
+			}
+			_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true})
+		}
+	})
 	t.Cleanup(func() {
 		closeTab()
-		<-done
+		listeners.Wait()
 	})
 	p := tab{t, ctx}
 	p.do("open "+url, chromedp.Navigate(url))
@@ -96,7 +107,7 @@ func (p tab) until(expression string) {
 		if ok {
 			return
 		}
-		if err != nil || time.Now().After(deadline) {
+		if time.Now().After(deadline) { // an error may only mean that the page is loading
 			text, _ := chromedp.Run(p.ctx, chromedp.Evaluate[string]("document.body.innerText"))
 			p.t.Fatalf("never true: %s (%v). The page reads:\n%s", expression, err, strings.Join(strings.Fields(text), " "))
 		}
@@ -106,7 +117,65 @@ func (p tab) until(expression string) {
 // sees waits for a visible element that the selector finds to contain the text.
 func (p tab) sees(selector, text string) {
 	p.t.Helper()
-	p.until(fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.innerText.includes(%q))", selector, text))
+	p.until(fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.checkVisibility({visibilityProperty: true}) && e.innerText.includes(%q))", selector, text))
+}
+
+// lacks waits until the text is nowhere in the page, whether visible or not.
+func (p tab) lacks(text string) {
+	p.t.Helper()
+	p.until(fmt.Sprintf("document.readyState === 'complete' && !document.documentElement.outerHTML.includes(%q) && "+
+		"![...document.querySelectorAll('input, textarea')].some(e => e.value.includes(%[1]q))", text))
+}
+
+func (p tab) hides(selector string) {
+	p.t.Helper()
+	p.until(fmt.Sprintf("![...document.querySelectorAll(%q)].some(e => e.checkVisibility({visibilityProperty: true}))", selector))
+}
+
+// holds waits for a field's value to contain the text.
+func (p tab) holds(selector, text string) {
+	p.t.Helper()
+	p.sees(selector, "")
+	p.until(fmt.Sprintf("document.querySelector(%q).value.includes(%q)", selector, text))
+}
+
+// inView waits for all of an element to be in the window, with nothing over its middle.
+func (p tab) inView(selector string) {
+	p.t.Helper()
+	p.until(fmt.Sprintf(`[document.querySelector(%q)].every(e => {
+		const r = e?.getBoundingClientRect();
+		return r?.width > 0 && r.left >= 0 && r.top >= 0 && r.right <= innerWidth && r.bottom <= innerHeight &&
+			e.scrollWidth <= e.clientWidth + 1 && e.contains(document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2));
+	})`, selector))
+}
+
+func (p tab) run(script string) {
+	p.t.Helper()
+	p.do(script, chromedp.Evaluate[chromedp.Void](script))
+}
+
+// poll saves the wait for the page's next poll.
+func (p tab) poll() {
+	p.t.Helper()
+	p.run(`document.dispatchEvent(new Event("visibilitychange"))`)
+}
+
+// reload loads the page afresh with the tab's storage, as a browser does with a tab that it has discarded.
+func (p tab) reload() {
+	p.t.Helper()
+	p.do("reload", chromedp.Reload())
+}
+
+func (p tab) resize(width, height int64) {
+	p.t.Helper()
+	p.do("resize", chromedp.EmulateViewport(width, height))
+}
+
+func (p tab) choose(selector, value string) {
+	p.t.Helper()
+	p.sees(selector, "")
+	p.until(fmt.Sprintf("[...document.querySelector(%q).options].some(o => o.value === %q)", selector, value))
+	p.run(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("change"))`, selector, value))
 }
 
 func (p tab) focused(selector string) {

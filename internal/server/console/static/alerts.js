@@ -1,38 +1,32 @@
-/** @import {Overview, Status} from "./types.js" */
-import { button, el, fill, part } from "./dom.js";
-import { dateAndTime } from "./format.js";
+/** @import {Scene} from "./types.js" */
+import { el, fill, link, part } from "./dom.js";
+import { standIns } from "./fleet.js";
+import { counted, dateAndTime } from "./format.js";
 
 /** @type {Record<string, string>} */
-const titles = {
-  "no-leader": "No leader",
-  "clients-in-fallback": "Fallback",
-  "revision-lag": "Revision lag",
-  "rule-refusing": "Refusing",
-  "above-limit": "Above the limit",
-};
+const titles = { "clients-in-fallback": "Fallback", "rule-refusing": "Refusing", "above-limit": "Above the limit", "voter-down": "Node down" };
+
+/** @param {string} kind Such as "no-leader". */
+function titleOf(kind) {
+  return titles[kind] ?? kind.charAt(0).toUpperCase() + kind.slice(1).replaceAll("-", " ");
+}
 
 /**
  * @param {string} tone
  * @param {string} title
  * @param {string} text
- * @param {HTMLElement | false} action
+ * @param {(HTMLElement | false)[]} actions
  */
-export function notice(tone, title, text, action = false) {
-  return el("div", `notice ${tone}`, el("strong", "", title), el("span", "", text), action);
+export function notice(tone, title, text, ...actions) {
+  return el("div", `notice ${tone}`, el("strong", "", title), el("span", "", text), ...actions);
 }
 
-/**
- * Shows the alerts that hold, and what is due to change by itself.
- * @param {Overview} overview
- * @param {Status} status
- * @param {(rule: string) => void} reveal
- */
-export function showAlerts(overview, status, reveal) {
-  const { revision, revert_at, override_until } = status.namespaces.find(({ name }) => name === overview.namespace) ?? {};
-  /** @param {string} rule */
-  const link = (rule) => Object.assign(button("link end", "Show rule", () => reveal(rule)), { title: rule });
+/** @param {Scene} scene */
+export function showAlerts({ overview, here }) {
   fill(part("alerts"),
-    ...overview.alerts.map(({ kind, severity, rule, summary }) => notice(severity, titles[kind] ?? kind, summary, rule !== "" && link(rule))),
-    !!revert_at && notice("info", "Temporary", `Revision ${revision} will be reverted on ${dateAndTime(revert_at)}.`),
-    !!override_until && notice("warning", "Local override", `This node ignores the cluster's rules until ${dateAndTime(override_until)}.`));
+    !!here.override_until && notice("warning", "Local override", `This node ignores the cluster's rules until ${dateAndTime(here.override_until)}.`),
+    ...[...standIns(overview)].map(([node, clients]) =>
+      notice("warning", "Stand-in", `${node} is deciding in the leader's place for ${counted(clients, "client")}.`, link("link end", "Show clients", { view: "fleet" }))),
+    ...overview.alerts.map(({ kind, severity, rule, summary }) =>
+      notice(severity, titleOf(kind), summary, rule !== "" && link("link end", "Show rule", { view: "rules", rule }))));
 }

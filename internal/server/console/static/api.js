@@ -16,6 +16,16 @@ export class ApiError extends Error {
     this.status = status;
     this.problems = problems;
   }
+
+  /** Whether a change that failed so may have been made all the same. */
+  get inDoubt() {
+    return this.status === 0 || this.status >= 500;
+  }
+
+  /** The message without a line and column, for a form whose JSON the user never saw. */
+  get inWords() {
+    return this.problems[0]?.message ?? this.message;
+  }
 }
 
 export function token() {
@@ -24,7 +34,8 @@ export function token() {
 
 /** @param {string} value */
 export function setToken(value) {
-  sessionStorage.setItem(tokenKey, value);
+  if (value) sessionStorage.setItem(tokenKey, value);
+  else sessionStorage.removeItem(tokenKey);
 }
 
 /**
@@ -45,11 +56,10 @@ async function call(method, path, query, body) {
       headers: token() ? { Authorization: `Bearer ${token()}` } : {},
       signal: AbortSignal.timeout(reading ? readTimeout : changeTimeout),
     });
+    if (response.ok) return await response.json();
   } catch {
-    const doubt = reading || query["dry_run"] ? "" : " The change may have been made: see the history.";
-    throw new ApiError(0, `The node at ${location.host} does not answer.${doubt}`);
+    throw new ApiError(0, `The node at ${location.host} does not answer.`);
   }
-  if (response.ok) return response.json();
   /** @type {{error?: string, problems?: Problem[]}} */
   const refusal = await response.json().catch(() => ({}));
   throw new ApiError(response.status, refusal.error ?? `The node answered ${response.status} ${response.statusText}.`, refusal.problems);
@@ -66,11 +76,22 @@ export function get(path, query = {}) {
 }
 
 /**
- * Makes the change only if its base is still the current revision.
+ * @template T
+ * @param {string} path
+ * @param {Record<string, string | number | boolean>} query
+ * @returns {Promise<T>}
+ */
+export function post(path, query) {
+  return call("POST", path, query);
+}
+
+/**
+ * Sends a change of rules. It may leave none, since its review warns of that.
+ * @param {string} namespace
  * @param {Change} change
- * @param {Record<string, string | boolean>} options
+ * @param {Record<string, string | number | boolean>} options
  * @returns {Promise<Result>}
  */
-export function send(change, options) {
-  return call(change.method, change.path, { ...change.query, ...options, namespace: change.namespace, if_revision: change.base }, change.body);
+export function send(namespace, change, options) {
+  return call(change.method, change.path, { ...change.query, ...options, namespace, allow_empty: true }, change.body);
 }

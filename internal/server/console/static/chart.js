@@ -1,6 +1,6 @@
 /** @import {Series} from "./types.js" */
 import { el, fill, svg } from "./dom.js";
-import { amount, clock } from "./format.js";
+import { amount, clock, rate } from "./format.js";
 
 const height = 210;
 const margin = { top: 10, right: 2, bottom: 22, left: 46 };
@@ -134,5 +134,5 @@ export class Chart {
  * @param {number | undefined} value
  */
 function reading(className, name, value) {
-  return value !== undefined && value >= 0 && el("span", "", el("i", className), `${name} `, el("b", "", `${amount(value)}/s`));
+  return value !== undefined && value >= 0 && el("span", "", el("i", className), `${name} `, el("b", "", className === "ceiling" ? rate(value) : `${amount(value)}/s`));
 }

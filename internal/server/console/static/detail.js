@@ -1,93 +1,103 @@
-/** @import {Detail} from "./types.js" */
+/** @import {Definition, Detail, Rates, Scene} from "./types.js" */
+/** @import {Review} from "./review.js" */
+import { amend } from "./address.js";
 import { ApiError, get } from "./api.js";
+import { deleteRule, switchRule } from "./changes.js";
 import { Chart } from "./chart.js";
-import { clipped, el, fill, part } from "./dom.js";
-import { amount, percent } from "./format.js";
-
-const shownClients = 6;
+import { describeFields } from "./definitions.js";
+import { button, el, fill, link, part } from "./dom.js";
+import { amount } from "./format.js";
+import { rankKeys, rankShares } from "./ranking.js";
 
 /** The panel that shows the selected rule. */
 export class DetailPanel {
+  #panel = part("detail");
   #chart = new Chart(part("chart"));
-  /** @type {"minute" | "history" | undefined} */
-  #chosenSpan;
-  /** @type {Detail | undefined} */
-  #detail;
+  #review;
+  #revealed = "";
 
-  constructor() {
-    for (const span of /** @type {const} */ (["minute", "history"])) {
-      part(`span-${span}`).addEventListener("click", () => {
-        this.#chosenSpan = span;
-        this.#draw();
-      });
-    }
+  /** @param {Review} review */
+  constructor(review) {
+    this.#review = review;
+    for (const span of ["minute", "history"]) part(`span-${span}`).addEventListener("click", () => amend({ span }));
+    part("detail-close").addEventListener("click", () => amend({ rule: "" }));
   }
 
   /**
-   * @param {string} namespace
-   * @param {string} rule
-   * @returns {Promise<boolean>} Whether there is such a rule.
+   * @param {Scene} scene
+   * @param {string} name
+   * @param {Definition | undefined} definition
    */
-  async show(namespace, rule) {
-    try {
-      this.#detail = rule ? await get("v1/fleet/rule", { namespace, rule }) : undefined;
-    } catch (error) {
-      if (!(error instanceof ApiError && error.status === 404)) throw error;
-      this.#detail = undefined;
-    }
-    this.#draw();
-    return this.#detail !== undefined;
+  async show(scene, name, definition) {
+    const detail = name ? await load(scene.here.name, name) : undefined;
+    const chosen = scene.address.rule;
+    this.#panel.hidden = !name;
+    this.#panel.classList.toggle("chosen", chosen !== "");
+    fill(part("detail-name"), name);
+    part("detail-gone").hidden = !!detail;
+    part("detail-found").hidden = !detail;
+    fill(part("detail-switch"), !!detail && this.#switch(name, !detail.rule.disabled, scene.mayChange));
+    if (detail) this.#draw(detail, definition ?? {}, scene.address.span);
+    // On a narrow screen the panel is above the list, which the user may have scrolled.
+    const above = getComputedStyle(this.#panel).position === "static";
+    if (above && chosen && chosen !== this.#revealed && !part("rules").matches(":has(:focus-visible)")) this.#panel.scrollIntoView();
+    this.#revealed = chosen;
   }
 
-  #draw() {
-    part("detail").hidden = !this.#detail;
-    if (!this.#detail) return;
-    const { rule, clients } = this.#detail;
-    fill(part("detail-name"), rule.name);
+  /**
+   * @param {string} name
+   * @param {boolean} on
+   * @param {boolean} mayChange
+   */
+  #switch(name, on, mayChange) {
+    const node = button("switch", "", () => this.#review.offer(switchRule(name, !on)), `Enforce ${name}`);
+    return Object.assign(node, { role: "switch", ariaChecked: String(on), disabled: !mayChange });
+  }
+
+  /**
+   * @param {Detail} detail
+   * @param {Definition} definition
+   * @param {string} chosenSpan
+   */
+  #draw({ rule, clients, minute, history }, definition, chosenSpan) {
     // A new leader's few points would be lost in a chart of ten minutes.
-    const span = this.#chosenSpan ?? (this.#detail.history.admitted.length < 24 ? "minute" : "history");
-    part("span-minute").ariaPressed = String(span === "minute");
-    part("span-history").ariaPressed = String(span === "history");
-    this.#chart.show(this.#detail[span], span === "minute" ? 60 : 120);
-
-    const busiest = rule.top_keys[0]?.offered || 1;
+    const short = chosenSpan ? chosenSpan === "minute" : history.admitted.length < 24;
+    part("span-minute").ariaPressed = String(short);
+    part("span-history").ariaPressed = String(!short);
+    this.#chart.show(short ? minute : history, short ? 60 : 120);
+    fill(part("detail-description"), definition.description ?? "");
     fill(part("detail-body"),
-      this.#detail.minute.admitted.length > 0 && el("dl", "facts",
-        fact("Queued", `${amount(rule.rates.queued)}/s`),
-        fact("Shadow-refused", `${amount(rule.rates.shadow_refused)}/s`),
-        fact("In fallback", `${amount(rule.rates.fallback)}/s`),
-        fact("Response time", rule.rates.response_ms > 0 ? `${amount(rule.rates.response_ms)} ms` : "–")),
-      rule.top_keys.length > 0 && el("div", "ranking",
-        el("h3", "", `Top keys by ${rule.per.join(", ")}`),
-        ...rule.top_keys.flatMap(({ key, offered, refused }) => [
-          clipped(key, "mono"),
-          meter((offered - refused) / busiest, refused / busiest),
-          el("span", "number", `${amount(offered)}/s`, refused > 0 && el("span", "bad", ` · ${amount(refused)} refused`)),
-        ])),
-      clients.length > 0 && el("div", "ranking",
-        el("h3", "", clients.length > shownClients ? `Largest of ${clients.length} shares in an outage` : "Shares in an outage"),
-        ...clients.slice(0, shownClients).flatMap((client) => [
-          clipped(client.name || client.id), meter(client.share, 0), el("span", "number", percent(client.share)),
-        ])));
+      minute.admitted.length > 0 && facts(rule.rates),
+      rankKeys("top-refused", rule.shadow ? "Keys that it would refuse most" : "Most refused keys", rule.top_refused, rule),
+      rankKeys("top-offered", "Busiest keys", rule.top_keys, rule),
+      describeFields(definition),
+      rankShares(clients));
+    fill(part("detail-actions"),
+      rule.scope !== "local" && link("button", rule.per.length > 0 ? `Keys (${amount(Number(rule.keys))})` : "Use", { view: "keys", under: rule.name, key: "" }),
+      button("admin delete", "Delete", () => this.#review.offer(deleteRule(rule.name)), `Delete ${rule.name}`));
   }
 }
 
 /**
- * @param {string} name
- * @param {string} value
+ * @param {string} namespace
+ * @param {string} rule
+ * @returns {Promise<Detail | undefined>}
  */
-function fact(name, value) {
-  return el("div", "", el("dt", "", name), el("dd", "", value));
+async function load(namespace, rule) {
+  try {
+    return await get("v1/fleet/rule", { namespace, rule });
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 404) return undefined;
+    throw error;
+  }
 }
 
-/**
- * @param {number} admitted From 0 to 1.
- * @param {number} refused From 0 to 1.
- */
-function meter(admitted, refused) {
-  return el("span", "meter", ...Object.entries({ admitted, refused }).map(([className, share]) => {
-    const bar = el("i", className);
-    bar.style.width = `${(100 * Math.max(share, 0)).toFixed(1)}%`;
-    return bar;
-  }));
+/** @param {Rates} rates */
+function facts({ queued, shadow_refused, fallback, response_ms }) {
+  return el("dl", "facts", ...Object.entries({
+    "Queued": `${amount(queued)}/s`,
+    "Shadow-refused": `${amount(shadow_refused)}/s`,
+    "In fallback": `${amount(fallback)}/s`,
+    "Response time": response_ms > 0 ? `${amount(response_ms)} ms` : "–",
+  }).map(([name, value]) => el("div", "", el("dt", "", name), el("dd", "", value))));
 }

@@ -19,12 +19,13 @@ export function describeDifferences(differences) {
 }
 
 /** @param {Difference} difference */
-function describe({ kind, name, change, fields, afresh }) {
+function describe({ kind, name, change, fields, afresh, loss }) {
   return el("div", "",
     el("div", "heading",
       el("span", `tag ${tones[change]}`, change), el("b", "", name),
       kind !== "rule" && el("span", "muted", kind),
       afresh && change === "changed" && el("span", "tag warning", "forgets what was spent")),
+    !!loss && el("div", "field warn", loss),
     ...fields.map((field) => el("div", "field mono",
       `${field.field}: `,
       field.old !== "" && el("del", "", field.old),

@@ -1,5 +1,8 @@
 // Building the page. Strings become text nodes, never markup.
 
+/** @import {Address} from "./address.js" */
+import { href } from "./address.js";
+
 /** @typedef {Node | string | false} Child */
 
 /**
@@ -74,11 +77,40 @@ function sameContainer(present, wanted) {
  * @param {string} className
  * @param {string} text
  * @param {() => void} onClick
+ * @param {string} [title] Says what it acts on, where the text does not.
  */
-export function button(className, text, onClick) {
+export function button(className, text, onClick, title) {
   const node = el("button", className, text);
+  if (title) node.title = title;
   node.addEventListener("click", onClick);
   return node;
+}
+
+/**
+ * A link to the present address with some changes.
+ * @param {string} className
+ * @param {string} text
+ * @param {Partial<Address>} changes
+ */
+export function link(className, text, changes) {
+  return Object.assign(el("a", className, text), { href: href(changes) });
+}
+
+/**
+ * @param {string} value
+ * @param {string} text
+ */
+export function option(value, text) {
+  return Object.assign(el("option", "", text), { value });
+}
+
+/**
+ * Sets a field only if it differs, so that its caret or open list stays.
+ * @param {HTMLInputElement | HTMLSelectElement} field
+ * @param {string} value
+ */
+export function setValue(field, value) {
+  if (field.value !== value) field.value = value;
 }
 
 /**
@@ -92,14 +124,22 @@ export function clipped(text, className = "") {
 }
 
 /**
+ * On a narrow screen each row becomes a card, whose cells carry their headings.
  * @param {string[]} headings One that begins with "#" heads a column of numbers.
  * @param {Child[][]} rows
  */
 export function table(headings, rows) {
   const align = headings.map((heading) => (heading.startsWith("#") ? "number" : ""));
-  return el("table", "",
-    el("thead", "", el("tr", "", ...headings.map((heading, i) => el("th", align[i], heading.replace("#", ""))))),
-    el("tbody", "", ...rows.map((row) => el("tr", "", ...row.map((cell, i) => el("td", align[i], cell))))));
+  const labels = headings.map((heading) => heading.replace("#", ""));
+  /** @type {(content: Child, i: number) => HTMLElement} */
+  const cell = (content, i) => {
+    const node = el("td", align[i], content);
+    node.dataset["label"] = labels[i];
+    return node;
+  };
+  return el("table", "stacks",
+    el("thead", "", el("tr", "", ...labels.map((label, i) => el("th", align[i], label)))),
+    el("tbody", "", ...rows.map((row) => el("tr", "", ...row.map(cell)))));
 }
 
 /** @param {string} message */

@@ -1,31 +1,31 @@
-/** @import {Change, Overview, Problem} from "./types.js" */
+/** @import {Problem, RuleFile, Scene} from "./types.js" */
 /** @import {Review} from "./review.js" */
 import { ApiError, get, send } from "./api.js";
-import { button, el, fill, find, part } from "./dom.js";
-import { counted } from "./format.js";
-import { explain } from "./review.js";
+import { pushFile } from "./changes.js";
+import { CodeBox } from "./code-box.js";
+import { fill, find, part } from "./dom.js";
+import { dropDraft, isOversized, readDraft, writeDraft } from "./drafts.js";
+import { counted, messageOf } from "./format.js";
+import { showTabs } from "./header.js";
+import { perRevision, stamp } from "./scope.js";
 
-const lineHeight = 20; // as in views.css
-const checkDelay = 500;
-const template = `# A first rule. Change it, then review.
-rules:
-  - resource: checkout
-    limit: 100/s
-`;
+const checkDelay = 400;
+/** An error may have its cause outside the draft, so a refused draft is checked again this often. */
+const recheckDelay = 2000;
+const template = "rules:\n  - resource: checkout\n    limit: 100/s\n";
+const nothingToApply = "Nothing to apply: the draft differs only in comments or layout, which are not stored.";
 
-/** The whole rule file as text. A draft is never replaced unasked. */
+/** The whole rule file as text: the namespace's draft if it has one, and otherwise its rules. */
 export class EditorView {
-  #text = find("editor-text", HTMLTextAreaElement);
-  #lines = part("editor-lines");
-  #marks = part("editor-marks");
+  #box = new CodeBox();
   #review;
-  #refresh;
-  #namespace = "";
-  /** The text as loaded, and the revision that a push of the draft replaces. */
-  #original = "";
-  #base = -1;
-  #latest = 0;
-  #lineCount = 0;
+  /** @type {(scene: Scene) => Promise<RuleFile>} */
+  #load = perRevision((namespace) => get("v1/rules", { namespace }));
+  /**
+   * The stored rules behind the text on screen.
+   * @type {RuleFile | undefined}
+   */
+  #stored;
   #timer = 0;
 
   /**
@@ -34,131 +34,114 @@ export class EditorView {
    */
   constructor(review, refresh) {
     this.#review = review;
-    this.#refresh = refresh;
-    this.#text.addEventListener("input", () => this.#edited());
-    this.#text.addEventListener("scroll", () => {
-      this.#lines.scrollTop = this.#text.scrollTop;
-      this.#marks.style.translate = `0 ${-this.#text.scrollTop}px`;
-    });
-    this.#text.addEventListener("keydown", (event) => {
+    this.#box.field.addEventListener("input", () => this.#edited());
+    this.#box.field.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
-      void this.#submit();
+      part("editor-review").click();
     });
-    part("editor-review").addEventListener("click", () => void this.#submit());
-    part("editor-discard").addEventListener("click", () => confirm("Discard your draft?") && this.reset());
+    part("editor-review").addEventListener("click", () => void this.#submit().then(refresh));
+    part("editor-discard").addEventListener("click", () => {
+      if (this.#stored && confirm("Discard your draft?")) dropDraft(this.#stored.namespace);
+      this.#draw();
+    });
     part("editor-rebase").addEventListener("click", () => {
-      this.#base = this.#latest;
-      this.#edited();
+      if (this.#stored) writeDraft(this.#stored.namespace, { text: this.#box.text, seen: this.#stored });
+      this.#draw();
     });
-    addEventListener("beforeunload", (event) => this.hasDraft && event.preventDefault());
   }
 
-  get hasDraft() {
-    return this.#text.value !== this.#original;
-  }
-
-  /** Drops the draft, so that the next refresh loads the current rules. */
-  reset() {
-    this.#text.value = this.#original = "";
-    this.#text.readOnly = true;
-    this.#base = -1;
-    this.#refresh();
-  }
-
-  /** @param {Overview} overview */
-  async show({ namespace, revision }) {
-    this.#latest = Number(revision);
-    if (!this.hasDraft && (this.#latest !== this.#base || namespace !== this.#namespace)) await this.#load(namespace);
-    this.#showDraft();
-  }
-
-  /** @param {string} namespace */
-  async #load(namespace) {
-    /** @type {{revision: number, yaml: string}} */
-    const rules = await get("v1/rules", { namespace });
-    if (this.hasDraft) return;
-    this.#text.value = rules.revision === 0 ? template : rules.yaml;
-    this.#original = this.#text.value;
-    this.#text.readOnly = false;
-    this.#namespace = namespace;
-    this.#base = rules.revision;
-    this.#showCheck(rules.revision === 0 ? "No rules yet" : `Revision ${rules.revision}`, []);
-  }
-
-  #showDraft() {
-    find("editor-discard", HTMLButtonElement).disabled = !this.hasDraft;
-    part("editor-moved").hidden = !this.hasDraft || this.#latest <= this.#base;
-    fill(part("editor-moved-text"),
-      `Revision ${this.#latest} arrived after you began from revision ${this.#base}. If you keep your draft, the review shows what it would undo.`);
-    const count = this.#text.value.split("\n").length;
-    if (count !== this.#lineCount) this.#lines.textContent = Array.from({ length: count }, (_, i) => i + 1).join("\n");
-    this.#lineCount = count;
-  }
-
-  /** @returns {Change} */
-  #change() {
-    return { method: "PUT", path: "v1/rules", namespace: this.#namespace, base: this.#base, body: this.#text.value };
+  /** @param {Scene} scene */
+  async show(scene) {
+    const stored = await this.#load(scene);
+    this.#box.field.readOnly = !scene.mayChange;
+    if (stored === this.#stored) return;
+    this.#stored = stored;
+    this.#box.showProblems([], []);
+    this.#draw();
   }
 
   #edited() {
-    this.#showDraft();
+    if (!this.#stored) return;
+    const { namespace } = this.#stored;
+    if (this.#box.text === textOf(this.#stored)) dropDraft(namespace);
+    else writeDraft(namespace, { text: this.#box.text, seen: readDraft(namespace)?.seen ?? this.#stored });
+    this.#draw();
+  }
+
+  #draw() {
+    if (!this.#stored) return;
+    const { namespace, revision } = this.#stored;
+    const draft = readDraft(namespace);
+    this.#box.text = draft?.text ?? textOf(this.#stored);
+    find("editor-discard", HTMLButtonElement).disabled = !draft;
+    part("editor-moved").hidden = !draft || stamp(draft.seen) === stamp(this.#stored);
+    part("editor-oversized").hidden = !isOversized(namespace);
+    fill(part("editor-moved-text"), `The rules have changed since you began, and are at revision ${revision}. The review shows what your draft would undo.`);
+    showTabs();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => void this.#check(), checkDelay);
+    if (draft) this.#checkAfter(checkDelay);
+    else this.#showCheck(revision === 0 ? "No rules yet" : `Revision ${revision}`, []);
+  }
+
+  /** @param {number} delay */
+  #checkAfter(delay) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => void this.#check(), delay);
+  }
+
+  /** Returns a function that says whether the text on screen is still the same. */
+  #watch() {
+    const [namespace, text] = [this.#stored?.namespace, this.#box.text];
+    return () => this.#stored?.namespace === namespace && this.#box.text === text;
   }
 
   async #check() {
-    const change = this.#change();
-    const current = () => this.#text.value === change.body;
+    if (!this.#stored) return;
+    const unchanged = this.#watch();
     try {
-      const { differences } = await send(change, { dry_run: true });
-      if (current()) this.#showCheck(`Valid: ${counted(differences.length, "change")} from revision ${change.base}`, []);
+      const { differences, revision, warnings } = await send(this.#stored.namespace, pushFile(this.#box.text), { dry_run: true });
+      const valid = `Valid: ${counted(differences.length, "change")} from revision ${revision}`;
+      if (unchanged()) this.#showCheck(differences.length > 0 ? valid : nothingToApply, [], warnings);
     } catch (error) {
-      if (current()) this.#showRefusal(error);
+      if (unchanged()) this.#showRefusal(error);
     }
   }
 
   async #submit() {
-    clearTimeout(this.#timer);
+    if (!this.#stored) return;
+    const { namespace } = this.#stored;
+    const { text } = this.#box;
+    const wanted = this.#watch();
+    const note = /(^|\s)#/.test(text) ? "Comments are not stored. To keep a note with a rule, give it a description." : "";
     try {
-      if (await this.#review.open("Apply the rule file", this.#change())) this.reset();
-      else await this.#check();
+      const outcome = await this.#review.open({ ...pushFile(text), note }, { seen: readDraft(namespace)?.seen ?? this.#stored, wanted });
+      if (outcome === "applied" && readDraft(namespace)?.text === text) dropDraft(namespace);
+      if (outcome === "idle") this.#showCheck(readDraft(namespace) ? nothingToApply : "Nothing to apply yet", []);
     } catch (error) {
-      this.#showRefusal(error);
+      if (wanted()) this.#showRefusal(error);
     }
   }
 
   /** @param {unknown} error */
   #showRefusal(error) {
-    if (error instanceof ApiError && error.problems.length > 0) this.#showCheck(counted(error.problems.length, "problem"), error.problems);
-    else this.#showCheck("Not accepted", [{ message: explain(error) }]);
+    if (error instanceof ApiError && error.problems.length > 0) return this.#showCheck(counted(error.problems.length, "problem"), error.problems);
+    this.#showCheck("Not accepted", [{ message: messageOf(error) }]);
+    this.#checkAfter(recheckDelay);
   }
 
   /**
    * @param {string} state
    * @param {Problem[]} problems
+   * @param {string[]} warnings
    */
-  #showCheck(state, problems) {
+  #showCheck(state, problems, warnings = []) {
     fill(part("editor-state"), state);
-    this.#text.ariaInvalid = String(problems.length > 0);
-    part("editor-problems").replaceChildren(...problems.map(({ line, column, field, message }) => el("li", "",
-      !!line && button("link", `Line ${line}`, () => this.#goTo(line, column || 1)),
-      el("span", line ? "" : "bad", !!field && el("code", "muted", `${field} `), message))));
-    this.#marks.replaceChildren(...problems.filter(({ line }) => line).map(({ line = 0 }) => {
-      const mark = el("i");
-      mark.style.top = `${(line - 1) * lineHeight}px`;
-      return mark;
-    }));
+    this.#box.showProblems(problems, warnings);
   }
+}
 
-  /**
-   * @param {number} line From 1.
-   * @param {number} column From 1.
-   */
-  #goTo(line, column) {
-    const position = this.#text.value.split("\n", line - 1).reduce((sum, text) => sum + text.length + 1, column - 1);
-    this.#text.focus();
-    this.#text.setSelectionRange(position, position);
-    this.#text.scrollTop = line * lineHeight - this.#text.clientHeight / 2;
-  }
+/** @param {RuleFile} stored */
+function textOf({ revision, yaml }) {
+  return revision === 0 ? template : yaml;
 }

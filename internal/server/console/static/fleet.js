@@ -1,40 +1,58 @@
-/** @import {Client, Overview, Status} from "./types.js" */
-import { clipped, el, fill, find, part, table } from "./dom.js";
+/** @import {Address} from "./address.js" */
+/** @import {Client, Overview, Scene} from "./types.js" */
+import { amend } from "./address.js";
+import { clipped, el, fill, find, part, setValue, table } from "./dom.js";
 import { amount, counted, percent } from "./format.js";
 
 const shownClients = 200;
+
+/**
+ * How many clients each node is standing in for, by its address.
+ * @param {Overview} overview
+ */
+export function standIns({ clients }) {
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const { stand_in } of clients) if (stand_in) counts.set(stand_in, (counts.get(stand_in) ?? 0) + 1);
+  return counts;
+}
 
 /** Nodes, clients and breakers. */
 export class FleetView {
   #filter = find("client-filter", HTMLInputElement);
 
-  /** @param {() => void} refresh */
-  constructor(refresh) {
-    this.#filter.addEventListener("input", refresh);
+  constructor() {
+    this.#filter.addEventListener("input", () => amend({ client: this.#filter.value }));
+  }
+
+  /** @param {Address} now */
+  follow({ client }) {
+    setValue(this.#filter, client);
+  }
+
+  /** @param {Scene} scene */
+  show({ overview, status, address }) {
+    const standing = standIns(overview);
+    fill(part("nodes"), table(["Node", "Address", "Role", "State"], status.members.map((member) => [
+      el("span", "", el("b", "", member.id), member.id === status.id && el("span", "muted", " (this node)")),
+      el("span", "mono", member.address),
+      el("span", "", member.leader ? el("span", "tag info", "leader") : member.voter ? "voter" : "nonvoter",
+        " ", ...stateTag("warning", "stands in for", standing.get(member.address) ?? 0)),
+      status.stale ? el("span", "tag", "unknown") : member.healthy ? el("span", "tag good", "healthy") : el("span", "tag critical", "down"),
+    ])));
+    this.#showClients(overview, address.client.trim().toLowerCase());
+    part("breakers-card").hidden = overview.breakers.length === 0;
+    fill(part("breakers"), table(["Breaker", "Resource", "State"], overview.breakers.map((breaker) => [
+      el("b", "", breaker.name), breaker.resource,
+      el("span", "", ...stateTag("critical", "open in", breaker.open), ...stateTag("warning", "half-open in", breaker.half_open), ...stateTag("good", "closed in", breaker.closed)),
+    ])));
   }
 
   /**
    * @param {Overview} overview
-   * @param {Status} status
+   * @param {string} filter
    */
-  show(overview, status) {
-    fill(part("nodes"), table(["Node", "Address", "Role", "State"], status.members.map((member) => [
-      el("span", "", el("b", "", member.id), member.id === status.id && el("span", "muted", " (this node)")),
-      el("span", "mono", member.address),
-      member.leader ? el("span", "tag info", "leader") : member.voter ? "voter" : "nonvoter",
-      status.stale ? el("span", "tag", "unknown") : member.healthy ? el("span", "tag good", "healthy") : el("span", "tag critical", "unhealthy"),
-    ])));
-    this.#showClients(overview);
-    part("breakers-card").hidden = overview.breakers.length === 0;
-    fill(part("breakers"), table(["Breaker", "Resource", "State"], overview.breakers.map((breaker) => [
-      el("b", "", breaker.name), breaker.resource,
-      el("span", "", ...stateTag("critical", "open", breaker.open), ...stateTag("warning", "half-open", breaker.half_open), ...stateTag("good", "closed", breaker.closed)),
-    ])));
-  }
-
-  /** @param {Overview} overview */
-  #showClients({ clients, leader }) {
-    const filter = this.#filter.value.trim().toLowerCase();
+  #showClients({ clients, leader }, filter) {
     const matched = clients.filter((client) => `${client.name} ${client.id}`.toLowerCase().includes(filter));
     if (matched.length === 0) {
       const none = filter ? "No client matches the filter." : "No client uses this namespace.";
@@ -59,7 +77,7 @@ export class FleetView {
  * @param {number} clients
  */
 function stateTag(tone, state, clients) {
-  return clients > 0 ? [el("span", `tag ${tone}`, `${state} in ${counted(clients, "client")}`), " "] : [];
+  return clients > 0 ? [el("span", `tag ${tone}`, `${state} ${counted(clients, "client")}`), " "] : [];
 }
 
 /** @param {Client} client */
@@ -68,5 +86,6 @@ function clientState(client) {
   return el("span", "",
     client.fallback ? el("span", "tag critical", "fallback") : client.lagging ? el("span", "tag warning", "old rules") : el("span", "tag good", "connected"),
     " ", overrideMinutes > 0 && el("span", "tag warning", `local override for ${overrideMinutes} min`),
+    " ", client.stand_in !== "" && el("span", "tag warning", `stand-in ${client.stand_in}`),
     " ", el("span", "muted", client.fallback_reason));
 }

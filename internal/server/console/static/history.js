@@ -1,62 +1,68 @@
-/** @import {Difference, Overview, Revision} from "./types.js" */
+/** @import {Difference, History, Revision, Scene} from "./types.js" */
 /** @import {Review} from "./review.js" */
 import { get } from "./api.js";
+import { revert, rollBack } from "./changes.js";
 import { describeDifferences } from "./differences.js";
-import { button, clipped, el, fill, part, toast } from "./dom.js";
+import { button, el, fill, part } from "./dom.js";
 import { counted, dateAndTime, messageOf } from "./format.js";
-import { explain } from "./review.js";
+import { perRevision } from "./scope.js";
 
-/** The revisions that are kept, each with its diff and a way back to it. */
+/** The revisions that are kept, each with its diff and the ways to undo it. */
 export class HistoryView {
   #review;
-  #namespace = "";
-  #current = -1;
+  /** @type {(scene: Scene) => Promise<History>} */
+  #load = perRevision((namespace) => get("v1/history", { namespace }));
+  /** @type {History | undefined} */
+  #shown;
 
   /** @param {Review} review */
   constructor(review) {
     this.#review = review;
   }
 
-  /** @param {Overview} overview */
-  async show({ namespace, revision }) {
-    if (namespace === this.#namespace && Number(revision) === this.#current) return;
-    /** @type {{revisions: Revision[]}} */
-    const { revisions } = await get("v1/history", { namespace });
-    this.#namespace = namespace;
-    this.#current = revisions[0]?.revision ?? 0;
-    const entries = revisions.map((entry) => this.#entry(entry));
-    part("revisions").replaceChildren(...(entries.length > 0 ? entries : [el("p", "empty", "No revisions yet. Each change of the rules makes one.")]));
-  }
-
-  /** @param {Revision} entry */
-  #entry({ revision, time, author, reason, action, rule_count }) {
-    const differences = el("div", "differences", el("p", "muted", "Loading…"));
-    const facts = [reason && action, author && `by ${author}`, dateAndTime(time), counted(rule_count, "rule")];
-    const details = el("details", "",
-      el("summary", "", el("b", "", String(revision)), el("span", "", clipped(reason || action), clipped(facts.filter(Boolean).join(" · "), "muted"))),
-      differences);
-    details.addEventListener("toggle", () => details.open && void this.#showDifferences(revision, differences));
-    return el("div", "revision", details,
-      revision === this.#current ? el("span", "tag good", "current") : button("", `Roll back to ${revision}`, () => void this.#rollBack(revision)));
+  /** @param {Scene} scene */
+  async show(scene) {
+    const history = await this.#load(scene);
+    if (history === this.#shown) return;
+    this.#shown = history;
+    const entries = history.revisions.map((entry, i) => this.#entry(history.namespace, entry, i === 0));
+    const none = history.stale ? "The history returns once there is a leader." : "No revisions yet. Each change of the rules makes one.";
+    part("revisions").replaceChildren(...(entries.length > 0 ? entries : [el("p", "empty", none)]));
   }
 
   /**
-   * @param {number} revision
-   * @param {HTMLElement} place
+   * @param {string} namespace
+   * @param {Revision} entry
+   * @param {boolean} isCurrent
    */
-  async #showDifferences(revision, place) {
-    try {
-      /** @type {{differences: Difference[]}} */
-      const { differences } = await get("v1/diff", { namespace: this.#namespace, to: revision });
-      fill(place, ...describeDifferences(differences));
-    } catch (error) {
-      fill(place, el("p", "error", messageOf(error)));
-    }
+  #entry(namespace, { revision, time, author, reason, action, rule_count, revert_at }, isCurrent) {
+    const differences = el("div", "differences", el("p", "muted", "Loading…"));
+    const facts = [author && `by ${author}`, reason && action, dateAndTime(time), counted(rule_count, "rule")];
+    const details = el("details", "",
+      el("summary", "", el("b", "", String(revision)), el("span", "",
+        el("span", "title", reason || action, " ",
+          isCurrent && el("span", "tag good", "current"), " ",
+          !!revert_at && el("span", "tag info", `timed until ${dateAndTime(revert_at)}`)),
+        el("span", "muted", facts.filter(Boolean).join(" · ")))),
+      differences);
+    details.addEventListener("toggle", () => details.open && void showDifferences(namespace, revision, differences));
+    return el("div", "revision", details, el("span", "buttons admin",
+      !isCurrent && button("roll-back", `Roll back to ${revision}`, () => this.#review.offer(rollBack(revision)), "Bring back all rules as they were in this revision"),
+      button("revert", "Revert", () => this.#review.offer(revert(revision)), "Undo this change alone")));
   }
+}
 
-  /** @param {number} revision */
-  async #rollBack(revision) {
-    const change = { method: "POST", path: "v1/rollback", namespace: this.#namespace, base: this.#current, query: { revision } };
-    await this.#review.open(`Roll back to revision ${revision}`, change).catch((error) => toast(explain(error)));
+/**
+ * @param {string} namespace
+ * @param {number} revision
+ * @param {HTMLElement} place
+ */
+async function showDifferences(namespace, revision, place) {
+  try {
+    /** @type {{differences: Difference[]}} */
+    const { differences } = await get("v1/diff", { namespace, to: revision });
+    fill(place, ...describeDifferences(differences));
+  } catch (error) {
+    fill(place, el("p", "error", messageOf(error)));
   }
 }

@@ -1,114 +1,79 @@
-/** @import {Overview, Status, View} from "./types.js" */
+/** @import {Overview, Scene, Status, View} from "./types.js" */
+import { address, amend, followAddress } from "./address.js";
 import { notice, showAlerts } from "./alerts.js";
 import { ApiError, get } from "./api.js";
-import { button, el, fill, find, part } from "./dom.js";
+import { button, fill, part } from "./dom.js";
 import { EditorView } from "./editor.js";
 import { FleetView } from "./fleet.js";
 import { messageOf } from "./format.js";
+import { showCluster, showHealth, showTabs } from "./header.js";
 import { HistoryView } from "./history.js";
+import { KeysView } from "./keys.js";
+import { NamespacePicker, firstNamespace } from "./namespaces.js";
+import { showPending } from "./pending.js";
+import { Poller } from "./poller.js";
 import { Review } from "./review.js";
-import { RulesView } from "./rules.js";
+import { RulesView, rulesQuery } from "./rules.js";
+import { paint, veilOthers } from "./scope.js";
+import { Session } from "./session.js";
+import { startShortcuts } from "./shortcuts.js";
 import { startTheme } from "./theme.js";
-import { TokenDialog } from "./token.js";
 
-const refreshInterval = 1000;
-
-/** Polls the node and shows the view that the address names. */
+/** Polls the node and shows what the address names. */
 class Console {
-  #refresh = () => void this.#poll();
+  #poller = new Poller({
+    poll: (outdated) => this.#poll(outdated),
+    slow: () => showHealth("critical", "Waiting for this node…"),
+    failed: (error) => this.#fail(error),
+  });
+  #refresh = () => this.#poller.request();
+  #session = new Session();
+  #picker = new NamespacePicker();
   #review = new Review(this.#refresh);
-  #token = new TokenDialog(this.#refresh);
-  #rules = new RulesView(this.#review, this.#refresh);
-  #editor = new EditorView(this.#review, this.#refresh);
-  /** @type {Map<string, View>} */
-  #views = new Map(Object.entries({
-    rules: this.#rules, fleet: new FleetView(this.#refresh), editor: this.#editor, history: new HistoryView(this.#review),
-  }));
-  #picker = find("namespace", HTMLSelectElement);
-  #namespace = new URLSearchParams(location.search).get("namespace") ?? "";
-  #timer = 0;
-  #polling = false;
-  #outdated = false;
+  /** @type {Record<string, View>} */
+  #views = {
+    rules: new RulesView(this.#review), keys: new KeysView(this.#refresh), fleet: new FleetView(),
+    editor: new EditorView(this.#review, this.#refresh), history: new HistoryView(this.#review),
+  };
 
   start() {
-    addEventListener("hashchange", () => this.#route());
-    addEventListener("keydown", (event) => this.#shortcut(event));
-    document.addEventListener("visibilitychange", this.#refresh);
-    this.#picker.addEventListener("change", () => this.#pick());
+    followAddress(() => this.#route());
     this.#route();
-  }
-
-  get #view() {
-    return this.#views.has(location.hash.slice(1)) ? location.hash.slice(1) : "rules";
   }
 
   #route() {
-    for (const name of this.#views.keys()) {
-      part(`view-${name}`).hidden = name !== this.#view;
-      part(`tab-${name}`).ariaCurrent = name === this.#view ? "page" : null;
+    const now = address();
+    veilOthers();
+    showTabs();
+    this.#picker.follow();
+    for (const [name, view] of Object.entries(this.#views)) {
+      part(`view-${name}`).hidden = name !== now.view;
+      view.follow?.(now);
     }
     this.#refresh();
   }
 
-  /** @param {KeyboardEvent} event */
-  #shortcut(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open], :is(input, textarea, select):focus")) return;
-    const view = event.key === "/" ? "rules" : [...this.#views.keys()][Number(event.key) - 1];
-    if (!view) return;
-    event.preventDefault();
-    location.hash = view;
-    this.#route();
-    if (event.key !== "/") return;
-    part("filter").focus();
-    find("filter", HTMLInputElement).select();
-  }
-
-  #pick() {
-    if (this.#editor.hasDraft && !confirm("Discard your draft in the editor?")) {
-      this.#picker.value = this.#namespace;
-      return;
-    }
-    this.#namespace = this.#picker.value;
-    history.replaceState(null, "", `?${new URLSearchParams({ namespace: this.#namespace })}${location.hash}`);
-    this.#rules.reset();
-    this.#editor.reset();
-    this.#refresh();
-  }
-
-  /** Runs one poll at a time. A request for another meanwhile voids its answer. */
-  async #poll() {
-    this.#outdated = true;
-    if (this.#polling) return;
-    this.#polling = true;
-    clearTimeout(this.#timer);
-    while (this.#outdated) {
-      this.#outdated = false;
-      await this.#load().catch((error) => this.#outdated || this.#fail(error));
-    }
-    this.#polling = false;
-    if (!document.hidden) this.#timer = setTimeout(this.#refresh, refreshInterval);
-  }
-
-  async #load() {
+  /** @param {() => boolean} outdated */
+  async #poll(outdated) {
+    const now = address();
     /** @type {Status} */
     const status = await get("v1/status");
-    const names = status.namespaces.map(({ name }) => name);
-    const namespace = this.#namespace || (names.includes("default") ? "default" : names[0] ?? "default");
-    if (names.length > 0) this.#namespace = namespace;
-    fill(this.#picker, ...[...new Set([...names, namespace])].map((name) => el("option", "", name)));
-    if (!this.#picker.matches(":focus")) this.#picker.value = namespace;
+    this.#session.show(status.caller);
+    this.#picker.show(status);
+    if (outdated()) return;
+    if (now.namespace === "") return amend({ namespace: firstNamespace(status) });
 
     /** @type {Overview} */
-    const overview = await get("v1/fleet", { namespace, ...(this.#view === "rules" ? this.#rules.query : { limit: 1 }) });
-    if (this.#outdated) return;
-    this.#review.hasLeader = overview.leader !== "";
-    document.title = `${overview.alerts.length > 0 ? `(${overview.alerts.length}) ` : ""}${namespace} · Sluice`;
-    showHealth(overview.leader ? "good" : "critical", `Revision ${overview.revision} · ${overview.leader ? `leader ${overview.leader}` : "no leader"}`);
-    showAlerts(overview, status, (rule) => {
-      location.hash = "rules";
-      this.#rules.reveal(rule);
-    });
-    await this.#views.get(this.#view)?.show(overview, status);
+    const overview = await get("v1/fleet", { namespace: now.namespace, ...(now.view === "rules" ? rulesQuery(now) : { limit: 1 }) });
+    if (outdated()) return;
+    const here = status.namespaces.find(({ name }) => name === now.namespace) ?? { name: now.namespace, revision: 0, pending: [] };
+    /** @type {Scene} */
+    const scene = { address: now, status, here, overview, mayChange: status.caller.role !== "viewer" };
+    this.#review.scene = scene;
+    await paint(part("pending"), scene, () => showPending(scene, this.#review));
+    await paint(part("alerts"), scene, () => showAlerts(scene));
+    await paint(part(`view-${now.view}`), scene, () => this.#views[now.view]?.show(scene));
+    showCluster(scene);
     fill(part("failure"));
     document.body.classList.remove("outdated");
   }
@@ -116,25 +81,18 @@ class Console {
   /** @param {unknown} error */
   #fail(error) {
     const status = error instanceof ApiError ? error.status : 0;
-    if (status === 401) this.#token.refused();
     const denied = status === 401 || status === 403;
+    if (status === 401) this.#session.refused();
     document.body.classList.add("outdated");
     showHealth("critical", denied ? "No access" : "Not updating");
     fill(part("alerts"));
+    const advice = status === 400 ? "" : " Trying again; any other node serves this console too.";
     fill(part("failure"), denied
-      ? notice("critical", "No access", messageOf(error), button("link end", "Enter a token", () => this.#token.open()))
-      : notice("critical", "Not updating", `${messageOf(error)} Trying again; any other node serves this console too.`));
+      ? notice("critical", "No access", messageOf(error), button("link end", "Enter a token", () => this.#session.ask()))
+      : notice("critical", "Not updating", messageOf(error) + advice));
   }
 }
 
-/**
- * @param {string} tone
- * @param {string} text
- */
-function showHealth(tone, text) {
-  part("health").className = `health ${tone}`;
-  fill(part("health"), text);
-}
-
 startTheme();
+startShortcuts();
 new Console().start();

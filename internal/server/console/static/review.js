@@ -1,88 +1,119 @@
-/** @import {Change} from "./types.js" */
+/** @import {Change, Result, Scene, Seen} from "./types.js" */
+/** @import {Preview} from "./preview.js" */
+import { address } from "./address.js";
 import { ApiError, send } from "./api.js";
-import { describeDifferences } from "./differences.js";
-import { el, fill, find, part, toast } from "./dom.js";
+import { FormDialog, Signature } from "./dialog.js";
+import { fill, find, part, toast } from "./dom.js";
 import { messageOf } from "./format.js";
+import { preview } from "./preview.js";
 
-const authorKey = "sluice.author";
+const shownLagging = 5;
 
-/** @param {unknown} error */
-export function explain(error) {
-  if (error instanceof ApiError && error.status === 409) {
-    return `Someone else changed the rules first, so this change was not made. Look at their change, then try again. (${error.message})`;
-  }
-  return messageOf(error);
-}
+/**
+ * @typedef {object} Proposal
+ * @property {string} namespace
+ * @property {Change} change
+ * @property {Seen} seen The revision that the user was looking at.
+ * @property {Seen} current The revision that the preview on screen was made from.
+ * @property {string} id Makes Apply safe to press again after a lost answer.
+ */
 
-/** The dialog that every change passes through: its diff, then Apply. */
+/** The dialog that every change of rules passes through: its diff, then Apply. */
 export class Review {
-  #dialog = find("review", HTMLDialogElement);
-  #reason = find("review-reason", HTMLInputElement);
-  #author = find("review-author", HTMLInputElement);
+  #dialog = new FormDialog("review", () => this.#submit());
+  #signature = new Signature("review");
   #revert = find("review-revert", HTMLSelectElement);
-  #apply = find("review-apply", HTMLButtonElement);
   #onApplied;
-  /** @type {Change | undefined} */
-  #change;
-  /** Without a leader the node would wait for one, and the user with it. */
-  hasLeader = true;
+  /** @type {Proposal | undefined} */
+  #proposal;
+  /**
+   * What is on screen.
+   * @type {Scene | undefined}
+   */
+  scene;
 
   /** @param {() => void} onApplied */
   constructor(onApplied) {
     this.#onApplied = onApplied;
-    part("review-cancel").addEventListener("click", () => this.#apply.disabled || this.#dialog.close());
-    this.#dialog.addEventListener("cancel", (event) => this.#apply.disabled && event.preventDefault());
-    // The Enter that opened the dialog may still be held down, and must not apply a change unseen.
-    this.#dialog.addEventListener("keydown", (event) => event.key === "Enter" && event.repeat && event.preventDefault());
-    part("review-form").addEventListener("submit", (event) => {
-      event.preventDefault();
-      if (this.#change) void this.#submit(this.#change);
-    });
   }
 
   /**
-   * Throws if the node refuses a dry run of the change.
-   * @param {string} title
+   * Opens a review, or says in a toast why there is none.
    * @param {Change} change
-   * @returns {Promise<boolean>} Whether the rules are now as the change asks.
    */
-  async open(title, change) {
-    if (!this.hasLeader) throw new Error("Rules cannot be changed while there is no leader.");
-    const preview = await send(change, { dry_run: true });
-    if (this.#dialog.open) return false;
-    if (preview.unchanged) {
-      toast("The rules are already so.");
-      return true;
-    }
-    this.#change = change;
-    fill(part("review-title"), title);
-    fill(part("review-diff"),
-      preview.revert_cancelled && el("p", "bad", "This cancels the pending revert."),
-      ...describeDifferences(preview.differences));
-    fill(part("review-error"));
-    this.#reason.value = this.#revert.value = this.#dialog.returnValue = "";
-    this.#author.value = localStorage.getItem(authorKey) ?? "";
-    this.#dialog.showModal();
-    await new Promise((closed) => this.#dialog.addEventListener("close", closed, { once: true }));
-    return this.#dialog.returnValue === "applied";
+  offer(change) {
+    this.open(change).then((outcome) => outcome === "idle" && toast("The rules are already so."), (error) => toast(messageOf(error)));
   }
 
-  /** @param {Change} change */
-  async #submit(change) {
-    this.#apply.disabled = true;
-    localStorage.setItem(authorKey, this.#author.value);
-    try {
-      const { revision, lagging } = await send(change, { reason: this.#reason.value, author: this.#author.value, revert_after: this.#revert.value });
-      const more = lagging.length > 5 ? ` and ${lagging.length - 5} more` : "";
-      toast(lagging.length === 0
-        ? `Revision ${revision} is applied, and every connected client has it.`
-        : `Revision ${revision} is applied, but has not reached ${lagging.slice(0, 5).join(", ")}${more}.`);
-      this.#dialog.close("applied");
-      this.#onApplied();
-    } catch (error) {
-      fill(part("review-error"), explain(error));
-    } finally {
-      this.#apply.disabled = false;
-    }
+  /**
+   * Reviews a change of the namespace in the address. Throws if the node refuses a dry run of it.
+   * @param {Change} change
+   * @param {object} options
+   * @param {Seen} [options.seen] The revision that the user began from. By default, the one on screen.
+   * @param {() => boolean} [options.wanted] Asked after the dry run, in case the user has typed on.
+   * @returns {Promise<"applied" | "idle" | "cancelled">}
+   */
+  async open(change, { seen = this.scene?.here, wanted = () => true } = {}) {
+    // Without a leader the node would wait for one, and the user with it.
+    if (!seen || !this.scene?.overview.leader) throw new Error("Rules cannot be changed while there is no leader.");
+    const { namespace } = address();
+    const found = await preview(namespace, change, seen);
+    if (this.#dialog.isOpen || namespace !== address().namespace || !wanted()) return "cancelled";
+    if (found.idle) return "idle";
+
+    this.#proposal = { namespace, change, seen, current: found.current, id: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    fill(part("review-title"), change.title);
+    fill(part("review-note"), change.note ?? "");
+    showPreview(found);
+    this.#signature.reset();
+    this.#revert.value = "";
+    return (await this.#dialog.open()) ? "applied" : "cancelled";
   }
+
+  async #submit() {
+    const proposal = this.#proposal;
+    if (!proposal) return true;
+    const { namespace, change, current, id } = proposal;
+    try {
+      const options = { ...this.#signature.take(), revert_after: this.#revert.value, if_revision: current.revision, request_id: id };
+      toast(describeApplied(await send(namespace, change, options)));
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409) return this.#overtaken(proposal);
+      if (error instanceof ApiError && error.inDoubt) throw new Error(`${error.message} The change may have been made. Apply again to find out: it is made only once.`);
+      throw error;
+    }
+    this.#onApplied();
+    return true;
+  }
+
+  /**
+   * Shows the change that came first, and leaves the user's own ready to apply on top of it.
+   * @param {Proposal} proposal
+   * @returns {Promise<boolean>}
+   */
+  async #overtaken(proposal) {
+    const found = await preview(proposal.namespace, proposal.change, proposal.seen);
+    if (found.idle) {
+      toast("Someone else has just made the same change.");
+      return true;
+    }
+    proposal.current = found.current;
+    showPreview(found);
+    throw new Error("Someone else changed the rules first, so yours is not applied yet. Look at both, then apply again.");
+  }
+}
+
+/** @param {Preview} found */
+function showPreview({ mine, theirs }) {
+  part("review-meanwhile").hidden = theirs.length === 0;
+  fill(part("review-theirs"), ...theirs);
+  fill(part("review-diff"), ...mine);
+}
+
+/** @param {Result} result */
+function describeApplied({ namespace, revision, repeated, lagging }) {
+  const applied = `Revision ${revision} of ${namespace} ${repeated ? "was applied by your earlier try" : "is applied"}`;
+  if (lagging.length === 0) return `${applied}, and every connected client has it.`;
+  const more = lagging.length > shownLagging ? ` and ${lagging.length - shownLagging} more` : "";
+  return `${applied}, but has not reached ${lagging.slice(0, shownLagging).join(", ")}${more}.`;
 }

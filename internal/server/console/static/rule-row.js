@@ -1,17 +1,23 @@
-/** @import {Overview, Rule} from "./types.js" */
+/** @import {Definition, Rule, Scene, Seen} from "./types.js" */
 /** @import {Review} from "./review.js" */
 import { ApiError } from "./api.js";
+import { setLimit, switchRule } from "./changes.js";
 import { sparkline } from "./chart.js";
-import { button, el, fill, toast } from "./dom.js";
-import { amount } from "./format.js";
-import { explain } from "./review.js";
+import { traits } from "./definitions.js";
+import { button, el, fill } from "./dom.js";
+import { amount, messageOf } from "./format.js";
 
-/** @param {Rule} rule */
-function about(rule) {
+/**
+ * @param {Rule} rule
+ * @param {Definition} definition
+ */
+function about(rule, definition) {
   return [
     rule.shadow && "shadow",
+    rule.idle && "idle",
     rule.pattern ? `pattern ${rule.pattern}` : rule.name !== rule.resource && !rule.name.startsWith(`${rule.resource}:`) && rule.resource,
     rule.per.length > 0 && `per ${rule.per.join(", ")}`,
+    ...traits(definition),
     rule.mode === "default" ? "default mode" : rule.mode,
     rule.scope === "local" && "local",
     rule.per_node && "per node",
@@ -22,33 +28,33 @@ function about(rule) {
 export class RuleRow {
   #review;
   #rule;
-  #overview;
-  /** The revision on show when the edit of the limit began. */
-  #base = 0;
+  /**
+   * The revision on screen when the edit of the limit began.
+   * @type {Seen | undefined}
+   */
+  #seen;
   #reviewing = false;
 
   #name = el("button", "link name");
-  #about = el("span", "about clip");
+  #about = el("span", "about");
   #error = el("p", "error");
   #limit = button("limit mono clip", "", () => this.#edit());
   #input = el("input", "mono");
-  #trend = el("td");
-  #offered = el("td", "number");
-  #admitted = el("td", "number");
-  #refused = el("td", "number");
-  #switch = button("switch", "", () => void this.#toggle());
+  #trend = el("td", "trend");
+  #offered = el("td", "number offered");
+  #admitted = el("td", "number passed");
+  #refused = el("td", "number refusals");
+  #switch = button("switch", "", () => this.#review.offer(switchRule(this.#rule.name, this.#rule.disabled)));
   node = el("tr", "",
     el("td", "", this.#name, this.#about, this.#error), el("td", "", this.#limit, this.#input),
     this.#trend, this.#offered, this.#admitted, this.#refused, el("td", "", this.#switch));
 
   /**
    * @param {Rule} rule
-   * @param {Overview} overview
    * @param {Review} review
    */
-  constructor(rule, overview, review) {
+  constructor(rule, review) {
     this.#rule = rule;
-    this.#overview = overview;
     this.#review = review;
     this.node.dataset["rule"] = this.#name.textContent = rule.name;
     this.#error.role = "alert";
@@ -72,16 +78,17 @@ export class RuleRow {
 
   /**
    * @param {Rule} rule
-   * @param {Overview} overview
+   * @param {Definition} definition
+   * @param {Scene} scene
    */
-  update(rule, overview) {
+  update(rule, definition, { overview, mayChange }) {
     this.#rule = rule;
-    this.#overview = overview;
     /** @param {number} rate */
     const figure = (rate) => (overview.leader ? amount(rate) : "–");
     this.node.classList.toggle("off", rule.disabled);
-    this.#about.title = about(rule);
-    fill(this.#about, about(rule));
+    fill(this.#about, about(rule, definition));
+    this.#name.title = definition.description ?? "";
+    this.#limit.disabled = this.#switch.disabled = !mayChange;
     fill(this.#limit, rule.limit);
     this.#limit.title = this.#limit.ariaLabel = `Change the limit of ${rule.name}, now ${rule.limit}`;
     fill(this.#trend, rule.trend ? sparkline(rule.trend) : "");
@@ -95,7 +102,7 @@ export class RuleRow {
   }
 
   #edit() {
-    this.#base = Number(this.#overview.revision);
+    this.#seen = this.#review.scene?.here;
     this.#input.value = this.#rule.limit;
     this.#input.hidden = false;
     this.#limit.hidden = true;
@@ -114,32 +121,13 @@ export class RuleRow {
   async #submit() {
     this.#reviewing = true;
     try {
-      await this.#patch("Change a limit", this.#base, { limit: this.#input.value.trim() });
+      await this.#review.open(setLimit(this.#rule.name, this.#input.value.trim()), { seen: this.#seen });
       this.#endEdit().focus();
     } catch (error) {
       this.#input.ariaInvalid = "true";
-      fill(this.#error, (error instanceof ApiError && error.problems[0]?.message) || explain(error));
-      this.#base = Number(this.#overview.revision);
+      fill(this.#error, error instanceof ApiError ? error.inWords : messageOf(error));
     } finally {
       this.#reviewing = false;
     }
-  }
-
-  async #toggle() {
-    const disabled = !this.#rule.disabled;
-    await this.#patch(`Switch a rule ${disabled ? "off" : "on"}`, Number(this.#overview.revision), { disabled })
-      .catch((error) => toast(explain(error)));
-  }
-
-  /**
-   * @param {string} title
-   * @param {number} base
-   * @param {{limit?: string, disabled?: boolean}} fields
-   */
-  #patch(title, base, fields) {
-    return this.#review.open(title, {
-      method: "PATCH", path: `v1/rules/${encodeURIComponent(this.#rule.name)}`,
-      namespace: this.#overview.namespace, base, body: JSON.stringify(fields),
-    });
   }
 }

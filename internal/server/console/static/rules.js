@@ -1,156 +1,86 @@
-/** @import {Overview} from "./types.js" */
+/** @import {Address} from "./address.js" */
+/** @import {Scene} from "./types.js" */
 /** @import {Review} from "./review.js" */
+import { address, amend, go, href } from "./address.js";
+import { loadDefinitions } from "./definitions.js";
 import { DetailPanel } from "./detail.js";
-import { el, fill, find, part } from "./dom.js";
-import { amount, counted, percent } from "./format.js";
-import { RuleRow } from "./rule-row.js";
+import { fill, find, part, setValue } from "./dom.js";
+import { counted } from "./format.js";
+import { NewRule } from "./new-rule.js";
+import { RuleTable } from "./rule-table.js";
+import { showTiles } from "./tiles.js";
+import { showUncovered } from "./uncovered.js";
 
 const pageSize = 50;
 
-/** The table of rules. The node filters, sorts and pages it. */
+/**
+ * What this view asks of /v1/fleet. The node filters, sorts and pages the rules.
+ * @param {Address} now
+ */
+export function rulesQuery({ filter, sort, page }) {
+  return { filter: filter.trim(), sort, offset: (page - 1) * pageSize, limit: pageSize, trends: true };
+}
+
+/** A page of rules, the selected one, and the traffic that has none. */
 export class RulesView {
-  #body = part("rules");
   #filter = find("filter", HTMLInputElement);
   #sort = find("sort", HTMLSelectElement);
-  #detail = new DetailPanel();
-  #review;
-  #refresh;
-  #offset = 0;
-  #selected = "";
-  #newOrder = false;
-  /** @type {Map<string, RuleRow>} */
-  #rows = new Map();
+  #table;
+  #detail;
+  #newRule;
 
-  /**
-   * @param {Review} review
-   * @param {() => void} refresh
-   */
-  constructor(review, refresh) {
-    this.#review = review;
-    this.#refresh = refresh;
-    this.#filter.addEventListener("input", () => this.#turnTo(0));
-    this.#sort.addEventListener("change", () => this.#turnTo(0));
-    part("page-previous").addEventListener("click", () => this.#turnTo(this.#offset - pageSize));
-    part("page-next").addEventListener("click", () => this.#turnTo(this.#offset + pageSize));
-    this.#body.addEventListener("click", (event) => this.#selectRowOf(event.target));
-    this.#body.addEventListener("focusin", (event) => this.#selectRowOf(event.target));
-    this.#body.addEventListener("keydown", (event) => this.#step(event));
+  /** @param {Review} review */
+  constructor(review) {
+    this.#table = new RuleTable(review);
+    this.#detail = new DetailPanel(review);
+    this.#newRule = new NewRule(review);
+    this.#filter.addEventListener("input", () => amend({ filter: this.#filter.value, page: 1 }));
+    this.#sort.addEventListener("change", () => amend({ sort: this.#sort.value, page: 1 }));
+    part("page-previous").addEventListener("click", () => go({ page: address().page - 1 }));
+    part("page-next").addEventListener("click", () => go({ page: address().page + 1 }));
+    for (const id of ["rules-add", "rules-add-first"]) part(id).addEventListener("click", () => this.#newRule.open(""));
     this.#filter.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" && event.key !== "ArrowDown") return;
       event.preventDefault();
-      this.#body.querySelector("button")?.focus();
+      this.#table.focus();
     });
   }
 
-  /** What this view asks of /v1/fleet. */
-  get query() {
-    return { filter: this.#filter.value.trim(), sort: this.#sort.value, offset: this.#offset, limit: pageSize, trends: true };
+  /** @param {Address} now */
+  follow({ filter, sort, rule }) {
+    setValue(this.#filter, filter);
+    setValue(this.#sort, sort);
+    find("rules-editor", HTMLAnchorElement).href = href({ view: "editor" });
+    if (rule) this.#table.mark(rule);
   }
 
-  /** Forgets the namespace that was on show. */
-  reset() {
-    this.#rows.clear();
-    this.#body.replaceChildren();
-    this.#selected = this.#filter.value = "";
-    this.#offset = 0;
-  }
-
-  /** @param {string} name */
-  reveal(name) {
-    this.#selected = name;
-    if (!this.#rows.has(name)) this.#filter.value = name;
-    this.#turnTo(this.#rows.has(name) ? this.#offset : 0);
-  }
-
-  /** @param {Overview} overview */
-  async show(overview) {
+  /** @param {Scene} scene */
+  async show(scene) {
+    const { overview, address: now } = scene;
+    if (now.page > 1 && overview.rules.length === 0) return amend({ page: 1 });
+    const definitions = overview.rule_count > 0 ? await loadDefinitions(scene) : new Map();
     part("rules-none").hidden = overview.rule_count > 0 || !overview.leader;
     part("rules-unknown").hidden = overview.rule_count > 0 || !!overview.leader;
     part("rules-some").hidden = overview.rule_count === 0;
-    if (this.#offset > 0 && overview.rules.length === 0) return this.#turnTo(0);
     showTiles(overview);
-    this.#showRows(overview);
+    showUncovered(scene, (resource) => this.#newRule.open(resource));
+    this.#table.show(scene, definitions);
+    showPages(scene);
 
-    const end = this.#offset + overview.rules.length;
-    part("rules-unmatched").hidden = overview.matched > 0;
-    fill(part("page-range"), (overview.matched > pageSize ? `${this.#offset + 1}–${end} of ` : "") + counted(overview.matched, "rule"));
-    for (const [id, possible] of Object.entries({ "page-previous": this.#offset > 0, "page-next": end < overview.matched })) {
-      Object.assign(find(id, HTMLButtonElement), { disabled: !possible, hidden: overview.matched <= pageSize });
-    }
-
-    const selected = (this.#selected ||= overview.rules[0]?.name ?? "");
-    this.#markSelected();
-    if (!(await this.#detail.show(overview.namespace, selected)) && this.#selected === selected) this.#selected = "";
-  }
-
-  /** @param {Overview} overview */
-  #showRows(overview) {
-    const listed = new Set(overview.rules.map((rule) => rule.name));
-    for (const [name, row] of this.#rows) {
-      if (listed.has(name) || row.editing) continue;
-      row.node.remove();
-      this.#rows.delete(name);
-    }
-    // Rows keep their places while someone is aiming at one.
-    const aiming = !this.#newOrder && this.#body.matches(":hover, :has(:focus-visible)");
-    const held = aiming || [...this.#rows.values()].some((row) => row.editing);
-    this.#newOrder = false;
-    overview.rules.forEach((rule, i) => {
-      const row = this.#rows.get(rule.name) ?? new RuleRow(rule, overview, this.#review);
-      this.#rows.set(rule.name, row);
-      row.update(rule, overview);
-      const occupant = held ? null : this.#body.children[i] ?? null;
-      if (held ? !row.node.isConnected : occupant !== row.node) this.#body.insertBefore(row.node, occupant);
-    });
-  }
-
-  #markSelected() {
-    for (const [name, row] of this.#rows) row.node.classList.toggle("selected", name === this.#selected);
-  }
-
-  /** @param {EventTarget | null} target */
-  #selectRowOf(target) {
-    const name = target instanceof Element && target.closest("tr")?.dataset["rule"];
-    if (!name || name === this.#selected) return;
-    this.#selected = name;
-    this.#markSelected();
-    this.#refresh();
-  }
-
-  /**
-   * Moves the focus to the same button of the row above or below.
-   * @param {KeyboardEvent} event
-   */
-  #step(event) {
-    if (!(event.target instanceof HTMLButtonElement) || !["ArrowUp", "ArrowDown"].includes(event.key)) return;
-    event.preventDefault();
-    const row = event.target.closest("tr");
-    const column = [...(row?.querySelectorAll("button") ?? [])].indexOf(event.target);
-    const next = event.key === "ArrowUp" ? row?.previousElementSibling : row?.nextElementSibling;
-    next?.querySelectorAll("button")[column]?.focus();
-  }
-
-  /** @param {number} offset */
-  #turnTo(offset) {
-    this.#offset = Math.max(offset, 0);
-    this.#newOrder = true;
-    this.#refresh();
+    // Until the address names a rule, the panel stays with the one that it first showed.
+    const selected = now.rule || (this.#table.marked ?? overview.rules[0]?.name ?? "");
+    this.#table.mark(selected);
+    await this.#detail.show(scene, selected, definitions.get(selected));
   }
 }
 
-/** @param {Overview} overview */
-function showTiles({ total, clients, leader }) {
-  const inFallback = clients.filter((client) => client.fallback).length;
-  /**
-   * @param {string} name
-   * @param {number} value
-   * @param {string} note
-   */
-  const tile = (name, value, note, className = "") =>
-    el("div", "card", el("dt", "", name), leader ? el("dd", className, amount(value), el("small", "", note)) : el("dd", "muted", "–"));
-  fill(part("tiles"),
-    tile("Offered, all rules", total.offered, "/s"),
-    tile("Admitted", total.admitted, "/s"),
-    tile("Refused", total.refused, total.refused > 0 ? `/s · ${percent(total.refused / total.offered)}` : "/s", total.refused > 0 ? "bad" : ""),
-    tile("Clients", clients.length, inFallback > 0 ? `(${inFallback} in fallback)` : "none in fallback"));
+/** @param {Scene} scene */
+function showPages({ overview: { rules, matched }, address: { page } }) {
+  const start = (page - 1) * pageSize;
+  const end = start + rules.length;
+  part("rules-unmatched").hidden = matched > 0;
+  fill(part("page-range"), (matched > pageSize ? `${start + 1}–${end} of ` : "") + counted(matched, "rule"));
+  for (const [id, possible] of Object.entries({ "page-previous": page > 1, "page-next": end < matched })) {
+    Object.assign(find(id, HTMLButtonElement), { disabled: !possible, hidden: matched <= pageSize });
+  }
 }

@@ -10,7 +10,8 @@ export function startTheme() {
   const other = () => (current() === "dark" ? "light" : "dark");
   const apply = () => {
     document.documentElement.dataset["theme"] = current();
-    part("theme").textContent = other() === "dark" ? "Dark theme" : "Light theme";
+    part("theme").textContent = other() === "dark" ? "Dark" : "Light";
+    part("theme").title = `Use the ${other()} theme`;
   };
   part("theme").addEventListener("click", () => {
     if (other() === system()) localStorage.removeItem(themeKey);

@@ -1,6 +1,8 @@
 // The shapes of the node's answers. Those of /v1/fleet are protobuf's JSON, in
 // which 64-bit integers are strings.
 
+/** @import {Address} from "./address.js" */
+
 /**
  * @typedef {object} Rates
  * @property {number} offered
@@ -21,6 +23,8 @@
  * @property {number[]} limit_rate -1 where the rule had no fleet-wide limit
  */
 
+/** @typedef {{key: string, offered: number, refused: number}} KeyRates */
+
 /**
  * @typedef {object} Rule
  * @property {string} name
@@ -34,7 +38,11 @@
  * @property {boolean} shadow
  * @property {boolean} disabled
  * @property {Rates} rates
- * @property {{key: string, offered: number, refused: number}[]} top_keys
+ * @property {KeyRates[]} top_keys
+ * @property {KeyRates[]} top_refused
+ * @property {string} keys
+ * @property {boolean} idle
+ * @property {boolean} label_missing
  * @property {Series} [trend]
  */
 
@@ -48,6 +56,7 @@
  * @property {boolean} lagging
  * @property {boolean} fallback
  * @property {string} fallback_reason
+ * @property {string} stand_in
  * @property {string} override_left_ms
  * @property {number} share
  * @property {number} offered
@@ -66,7 +75,11 @@
  * @property {number} matched
  * @property {Client[]} clients
  * @property {{name: string, resource: string, closed: number, open: number, half_open: number}[]} breakers
+ * @property {Named[]} uncovered
+ * @property {Named[]} unknown_namespaces
  */
+
+/** @typedef {{name: string, rate: number}} Named */
 
 /** @typedef {{rule: Rule, minute: Series, history: Series, clients: Client[]}} Detail */
 
@@ -75,10 +88,58 @@
  * @property {string} id
  * @property {boolean} stale
  * @property {{id: string, address: string, voter: boolean, leader: boolean, healthy: boolean}[]} members
- * @property {{name: string, revision: number, revert_at?: string, override_until?: string}[]} namespaces
+ * @property {Namespace[]} namespaces
+ * @property {Caller} caller
  */
 
-/** @typedef {{revision: number, time: string, author: string, reason: string, action: string, rule_count: number}} Revision */
+/** @typedef {{name: string, role: string, namespaces: string[]}} Caller */
+
+/**
+ * One revision. Revision 0, before the first, has no time.
+ * @typedef {{revision: number, time?: string}} Seen
+ */
+
+/** @typedef {Seen & {name: string, pending: Pending[], override_until?: string}} Namespace */
+
+/** @typedef {{revision: number, revert_at: string, author: string, reason: string, names: string[], name_count: number}} Pending */
+
+/**
+ * A rule as a file writes it. These are the fields that the console looks into.
+ * @typedef {object} Definition
+ * @property {string} [name]
+ * @property {string} [description]
+ * @property {string} [scope]
+ * @property {string[]} [per]
+ * @property {string} [unit]
+ * @property {string} [ban]
+ * @property {boolean} [disabled]
+ * @property {boolean} [shadow]
+ * @property {object} [match]
+ * @property {object} [except]
+ * @property {object} [overrides]
+ * @property {{label: string, limits: object}} [tiers]
+ */
+
+/** @typedef {Seen & {namespace: string, yaml: string, set: {rules: Definition[]}, resolved: {rules: Definition[]}}} RuleFile */
+
+/**
+ * @typedef {object} Usage
+ * @property {string} rule
+ * @property {string} key
+ * @property {string} [unit]
+ * @property {number} limit
+ * @property {string} [window] A concurrency rule has none.
+ * @property {number} used
+ * @property {number} remaining
+ * @property {string} [resets_at]
+ * @property {string} [blocked_until]
+ */
+
+/** @typedef {{keys: Usage[], total: number}} KeyPage */
+
+/** @typedef {{revision: number, time: string, author: string, reason: string, action: string, rule_count: number, revert_at?: string}} Revision */
+
+/** @typedef {{namespace: string, revisions: Revision[], stale: boolean}} History */
 
 /**
  * @typedef {object} Difference
@@ -87,33 +148,49 @@
  * @property {"added" | "removed" | "changed"} change
  * @property {{field: string, old: string, new: string}[]} fields
  * @property {boolean} afresh
+ * @property {string} [loss]
  */
 
 /**
  * @typedef {object} Result
+ * @property {string} namespace
  * @property {number} revision
  * @property {boolean} unchanged
  * @property {Difference[]} differences
  * @property {string[]} lagging
  * @property {boolean} revert_cancelled
+ * @property {string[]} cancelled
+ * @property {boolean} repeated
+ * @property {string[]} [warnings]
  */
 
 /** @typedef {{line?: number, column?: number, field?: string, message: string}} Problem */
 
 /**
- * A request that changes rules, short of its options.
+ * A request that changes rules, short of its namespace and options.
  * @typedef {object} Change
+ * @property {string} title
+ * @property {string} [note]
  * @property {string} method
  * @property {string} path
- * @property {string} namespace
- * @property {number} base The revision that the user was looking at.
  * @property {Record<string, string | number>} [query]
  * @property {string} [body]
  */
 
 /**
+ * What one poll found for one address.
+ * @typedef {object} Scene
+ * @property {Address} address
+ * @property {Status} status
+ * @property {Namespace} here The namespace that the address names.
+ * @property {Overview} overview
+ * @property {boolean} mayChange
+ */
+
+/**
  * @typedef {object} View
- * @property {(overview: Overview, status: Status) => void | Promise<void>} show
+ * @property {(now: Address) => void} [follow] Sets its fields from a new address, before the node has answered.
+ * @property {(scene: Scene) => void | Promise<void>} show
  */
 
 export {};
