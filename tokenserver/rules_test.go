@@ -116,16 +116,18 @@ func TestTimedChanges(t *testing.T) {
 	must(client.Push(ctx, perHour(20), admin.Change{RevertAfter: time.Hour}))(t)
 	must(client.Push(ctx, perHour(30), admin.Change{RevertAfter: time.Millisecond}))(t)
 	eventually(t, "the revert", func() bool { return must(client.Rules(ctx, "", 0))(t).Number == 4 })
-	wantRules(t, client, 4, 10)
+	wantRules(t, client, 4, 20)
+	must(client.Revert(ctx, 2, admin.Change{}))(t)
+	wantRules(t, client, 5, 10)
 
 	if r := must(client.Push(ctx, perHour(40), admin.Change{RevertAfter: time.Hour}))(t); r.RevertAt.IsZero() {
 		t.Fatalf("timed change: %+v", r)
 	}
-	if r := must(client.Push(ctx, perHour(40), admin.Change{}))(t); !r.RevertCancelled || r.Revision != 6 {
+	if r := must(client.Push(ctx, perHour(40), admin.Change{}))(t); !r.RevertCancelled || r.Revision != 7 {
 		t.Fatalf("confirming it: %+v", r)
 	}
 	must(client.Rollback(ctx, 0, admin.Change{}))(t)
-	wantRules(t, client, 7, 10)
+	wantRules(t, client, 8, 10)
 }
 
 func TestPushNamesAClientThatLags(t *testing.T) {

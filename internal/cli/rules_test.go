@@ -44,9 +44,16 @@ func TestChangeAndTakeBack(t *testing.T) {
 	n.call("rules", "history").prints("oncall", "first", "rollback to 2")
 
 	n.call("rules", "set", "checkout", "limit=9/h", "--revert-after", "1h").prints("will be reverted at")
-	n.call("status").prints("will be reverted at")
+	n.call("status").prints("Revision 7 (checkout) will be reverted at")
 	n.call("rules", "set", "checkout", "limit=8/h", "--revert-after", "100ms").prints()
-	eventually(t, "the revert", func() bool { return strings.Contains(n.call("rules", "get").prints(), "5/h") })
+	eventually(t, "the second revert", func() bool { return strings.Contains(n.call("rules", "get").prints(), "9/h") })
+	n.call("rules", "set", "checkout", "limit=7/h", "--revert-after", "1h", "--reason", "incident").prints("revision 10")
+	n.call("rules", "pending").prints("checkout", "incident")
+	n.call("rules", "revert", "10").prints("7/h -> 9/h")
+	n.call("rules", "keep", "7", "--revert-after", "2h").prints("revision 12", "will be reverted at")
+	n.call("rules", "keep", "7").fails(exitFailure, "no revert of revision 7")
+	n.call("rules", "set", "checkout", "limit=6/h").prints("No longer due to be reverted: checkout")
+	n.call("rules", "pending").prints("No revert is pending")
 }
 
 func TestSetKeepsWhatItDoesNotName(t *testing.T) {
