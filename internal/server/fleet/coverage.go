@@ -13,7 +13,7 @@ import (
 // This file follows what the rules do not cover, and the rules that cover nothing.
 
 const (
-	maxStrays  = 32 // namespaces without rules whose clients are followed
+	maxStrays  = 32         // namespaces without rules whose clients are followed
 	idleGrace  = reportLife // the time for every client to report a new rule
 	noticeLife = 60 * second
 	maxSummary = 512
