@@ -12,7 +12,7 @@ func TestExplain(t *testing.T) {
 	r := newRig(t, `
 rules:
   - {name: own, resource: /login, per: ip, limit: 1/h, overrides: {"2001:db8::/32": 2/h}}
-  - {name: tiered, pattern: /log.*, per: user, limit: 1/d, tiers: {label: plan, limits: {pro: 9/d}}}
+  - {name: tiered, pattern: /log.*, per: user, limit: 5/d, tiers: {label: plan, limits: {pro: 9/d}}}
   - {name: free, resource: /login, match: {plan: [free, trial]}, limit: 1/s}
   - {name: excepted, resource: /login, except: {ip: "2001:db8::7"}, limit: 1/s}
   - {name: skipped, resource: /login, per: Plan, if_missing: skip, limit: 1/s}

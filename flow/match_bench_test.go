@@ -77,15 +77,8 @@ func BenchmarkUncovered(b *testing.B) {
 					b.Fatal("refused")
 				}
 			}
-			b.ReportMetric(max(0, heapInUse()-before)/1024, "KiB-held")
+			b.ReportMetric(max(0, float64(heapInUse())-float64(before))/1024, "KiB-held")
 			runtime.KeepAlive(ctl)
 		})
 	}
-}
-
-func heapInUse() float64 {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

@@ -15,7 +15,7 @@ import (
 func TestNamespacesAndWhatTheyDoNotCover(t *testing.T) {
 	logs := map[string]*logBook{}
 	nodes := trio(t, func(_ int, c *Config) {
-		c.Namespace = "api"
+		c.Namespace, c.DataDir = "api", t.TempDir() // without one, a node that stops leaves the cluster
 		c.Logger, logs[c.Listen] = newLog(t)
 	})
 	follower := nodes[1]
@@ -75,7 +75,7 @@ func TestNamespacesAndWhatTheyDoNotCover(t *testing.T) {
 	})
 
 	t.Run("a voter that is down raises an alert", func(t *testing.T) {
-		noError(t, nodes[2].cluster.Close())
+		noError(t, nodes[2].Close())
 		shows(t, "GET /v1/fleet?namespace=api", `"kind":"voter-down"`)
 	})
 }

@@ -13,7 +13,8 @@ import (
 const (
 	defaultIPv6Prefix = 64
 	// longestKey bounds the memory of a key. A longer one is kept as a digest.
-	longestKey = 256
+	longestKey  = 256
+	digestBytes = 16
 )
 
 // Keys makes the keys of one rule's budgets from the values of its `per` labels,
@@ -55,6 +56,9 @@ func (k *Keys) Join(values []string) string {
 // Canonical returns the key of the budget that a caller means by key, which
 // holds the labels' values as an override does. A budget's own key is unchanged.
 func (k *Keys) Canonical(key string) string {
+	if isDigest(key) {
+		return key
+	}
 	var buffer [8]string
 	if values := k.split(buffer[:0], key); len(values) == len(k.per) {
 		// Joining gives "" if a value is empty, and that is another budget.
@@ -129,7 +133,13 @@ func Bounded(key string) string {
 	}
 	digest := sha256.Sum256([]byte(key))
 	start := strings.TrimLeft(key[:min(len(key), 64)], "\x00")
-	return strings.ToValidUTF8(start, "?") + "#" + hex.EncodeToString(digest[:16])
+	return strings.ToValidUTF8(start, "?") + "#" + hex.EncodeToString(digest[:digestBytes])
+}
+
+// isDigest reports whether key has the form in which Bounded keeps a long one.
+func isDigest(key string) bool {
+	mark := len(key) - 2*digestBytes - 1
+	return mark >= 0 && key[mark] == '#' && strings.Trim(key[mark+1:], "0123456789abcdef") == "" && fit(key)
 }
 
 // appendPart adds the value of label i to the key of a rule with several labels.
