@@ -49,3 +49,43 @@ groups:
         annotations:
           summary: "{{ $labels.rule }} in {{ $labels.sluice_namespace }} admits {{ $value | printf \"%.1f\" }} times what its limit allows."
           action: "Look for clients in fallback, a generous `fallback` on the rule, or a local override."
+
+      - alert: SluiceVoterDown
+        expr: max by (job) (sluice_node_voters_down) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Voters of {{ $labels.job }} that are down or far behind: {{ $value }}."
+          action: "Another loss may cost the quorum. `sluice cluster members` names them."
+
+      - alert: SluiceClockSkew
+        expr: abs(sluice_node_clock_skew_seconds) > 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is {{ $value }} s from the cluster's time."
+          action: "Check the time service of the nodes."
+
+      - alert: SluiceUnknownNamespace
+        expr: max by (job) (sluice_node_unknown_namespaces) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Namespaces without rules that callers ask {{ $labels.job }} for: {{ $value }}."
+          action: "Their requests are not limited. `sluice status` names them."
+
+      - alert: SluiceKeysOverflow
+        expr: sum by (job, sluice_namespace, rule) (rate(sluice_fleet_overflow_total[2m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.rule }} in {{ $labels.sluice_namespace }} has more keys than its max_keys."
+          action: "New keys may share a budget. Raise `max_keys`, or look for a flood of made-up keys."
+
+      - alert: SluiceLabelMissing
+        expr: max by (job, sluice_namespace, rule) (sluice_fleet_rule_label_missing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No request to {{ $labels.rule }} in {{ $labels.sluice_namespace }} has its `per` label."
+          action: "Compare the rule's `per` with what callers send, with `sluice explain`."

@@ -90,3 +90,73 @@ tests:
             exp_annotations:
               summary: checkout in shop admits 2.5 times what its limit allows.
               action: Look for clients in fallback, a generous `fallback` on the rule, or a local override.
+
+  - name: SluiceVoterDown waits for its cause to last
+    interval: 15s
+    input_series:
+      - {series: 'sluice_node_voters_down{job="sluice", instance="a"}', values: 0 1 1 0 1x20}
+    alert_rule_test:
+      - {eval_time: 105s, alertname: SluiceVoterDown}
+      - eval_time: 4m
+        alertname: SluiceVoterDown
+        exp_alerts:
+          - exp_labels: {job: sluice, severity: warning}
+            exp_annotations:
+              summary: "Voters of sluice that are down or far behind: 1."
+              action: "Another loss may cost the quorum. `sluice cluster members` names them."
+
+  - name: SluiceClockSkew waits for its cause to last
+    interval: 15s
+    input_series:
+      - {series: 'sluice_node_clock_skew_seconds{job="sluice", instance="a"}', values: 0.2 2 0.2 0.2 -3x20}
+    alert_rule_test:
+      - {eval_time: 105s, alertname: SluiceClockSkew}
+      - eval_time: 4m
+        alertname: SluiceClockSkew
+        exp_alerts:
+          - exp_labels: {job: sluice, instance: a, severity: warning}
+            exp_annotations:
+              summary: "The clock of a is 3 s from the cluster's time."
+              action: "Check the time service of the nodes."
+
+  - name: SluiceUnknownNamespace waits for its cause to last
+    interval: 15s
+    input_series:
+      - {series: 'sluice_node_unknown_namespaces{job="sluice", instance="a"}', values: 0 1 1 0 2x30}
+    alert_rule_test:
+      - {eval_time: 105s, alertname: SluiceUnknownNamespace}
+      - eval_time: 7m
+        alertname: SluiceUnknownNamespace
+        exp_alerts:
+          - exp_labels: {job: sluice, severity: warning}
+            exp_annotations:
+              summary: "Namespaces without rules that callers ask sluice for: 2."
+              action: "Their requests are not limited. `sluice status` names them."
+
+  - name: SluiceKeysOverflow waits for its cause to last
+    interval: 15s
+    input_series:
+      - {series: 'sluice_fleet_overflow_total{job="sluice", sluice_namespace="shop", rule="login"}', values: 7x4 8+5x30}
+    alert_rule_test:
+      - {eval_time: 105s, alertname: SluiceKeysOverflow}
+      - eval_time: 4m
+        alertname: SluiceKeysOverflow
+        exp_alerts:
+          - exp_labels: {job: sluice, sluice_namespace: shop, rule: login, severity: warning}
+            exp_annotations:
+              summary: "login in shop has more keys than its max_keys."
+              action: "New keys may share a budget. Raise `max_keys`, or look for a flood of made-up keys."
+
+  - name: SluiceLabelMissing waits for its cause to last
+    interval: 15s
+    input_series:
+      - {series: 'sluice_fleet_rule_label_missing{job="sluice", sluice_namespace="shop", rule="login"}', values: 1 1 stale _ 1x30}
+    alert_rule_test:
+      - {eval_time: 105s, alertname: SluiceLabelMissing}
+      - eval_time: 7m
+        alertname: SluiceLabelMissing
+        exp_alerts:
+          - exp_labels: {job: sluice, sluice_namespace: shop, rule: login, severity: warning}
+            exp_annotations:
+              summary: "No request to login in shop has its `per` label."
+              action: "Compare the rule's `per` with what callers send, with `sluice explain`."
