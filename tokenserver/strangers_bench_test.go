@@ -37,17 +37,18 @@ func BenchmarkStrangers(b *testing.B) {
 	for i := range 9000 {
 		fmt.Fprintf(&tinyHeaders, "%x:\r\n", i)
 	}
+	manyHeaders := []byte("GET / HTTP/1.1\r\n" + tinyHeaders.String())
 	hugeMessage := binary.BigEndian.AppendUint32([]byte{0}, 30<<20)
-	sentinelPing := []byte("\x00\x0a\x00\x00\x00\x01\x00\x00\x00\x00\x01a")
+	sentinelAsk := []byte{0, 18, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0}
 	for _, c := range []struct {
 		name  string
 		conns int
-		alpn  string // "" for no TLS
+		alpn  string // "" for no TLS; "mixed" for nine idle gRPC connections to each one with HTTP headers
 		send  []byte
 	}{
 		{"unfinished TLS handshakes", 3000, "", append([]byte("\x16\x03\x01\x40\x00\x01\x00\xff\xff"), make([]byte, 16000)...)},
 		{"unfinished node handshakes", 3000, "http/1.1", []byte("\xf5sluice\x010123456789abcdef\x00\x00\x10\x00")},
-		{"HTTP headers", 3000, "http/1.1", []byte("GET / HTTP/1.1\r\n" + tinyHeaders.String())},
+		{"HTTP headers", 3000, "http/1.1", manyHeaders},
 		{"HTTP bodies", 3000, "http/1.1", []byte("PUT /v1/rules HTTP/1.1\r\nHost: a\r\nContent-Length: 16000000\r\n\r\n" + strings.Repeat("x", 200<<10))},
 		{"idle gRPC connections", 3000, "h2", calls("Check", 0, nil)},
 		{"health checks of 30 MiB", 12, "h2", calls("Check", 1, func(f *http2.Framer, id uint32) {
@@ -62,7 +63,8 @@ func BenchmarkStrangers(b *testing.B) {
 			}
 		})},
 		{"health watches", 3000, "h2", calls("Watch", 50, func(f *http2.Framer, id uint32) { _ = f.WriteData(id, true, make([]byte, 5)) })},
-		{"Sentinel connections", 12000, "", bytes.Repeat(sentinelPing, 20)},
+		{"idle gRPC connections among HTTP headers", 3000, "mixed", nil},
+		{"Sentinel connections", 12000, "", bytes.Repeat(sentinelAsk, 1100)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			address, peak := startSecured(b)
@@ -75,12 +77,17 @@ func BenchmarkStrangers(b *testing.B) {
 					if conns[i], err = net.Dial("tcp", address); err != nil {
 						return err
 					}
-					conn := conns[i]
-					if c.alpn != "" {
-						conn = tls.Client(conn, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{c.alpn}})
+					conn, alpn, send := conns[i], c.alpn, c.send
+					if alpn == "mixed" && i%10 == 0 {
+						alpn, send = "http/1.1", manyHeaders
+					} else if alpn == "mixed" {
+						alpn, send = "h2", calls("Check", 0, nil)
+					}
+					if alpn != "" {
+						conn = tls.Client(conn, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{alpn}})
 					}
 					_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
-					_, _ = conn.Write(c.send) // the node may cut it off
+					_, _ = conn.Write(send) // the node may cut it off
 					return nil
 				})
 			}
