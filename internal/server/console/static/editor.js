@@ -109,14 +109,16 @@ export class EditorView {
   }
 
   async #submit() {
-    if (!this.#stored) return;
-    const { namespace } = this.#stored;
+    const stored = this.#stored;
+    if (!stored) return;
+    const { namespace } = stored;
     const { text } = this.#box;
     const wanted = this.#watch();
     const note = /(^|\s)#/.test(text) ? "Comments are not stored. To keep a note with a rule, give it a description." : "";
     try {
-      const outcome = await this.#review.open({ ...pushFile(text), note }, { seen: readDraft(namespace)?.seen ?? this.#stored, wanted });
+      const outcome = await this.#review.open({ ...pushFile(text), note }, { seen: readDraft(namespace)?.seen ?? stored, wanted });
       if (outcome === "applied" && readDraft(namespace)?.text === text) dropDraft(namespace);
+      if (this.#stored !== stored) this.#draw(); // otherwise the next poll does, with the new rules
       if (outcome === "idle") this.#showCheck(readDraft(namespace) ? nothingToApply : "Nothing to apply yet", []);
     } catch (error) {
       if (wanted()) this.#showRefusal(error);
