@@ -1,6 +1,7 @@
 package adminserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,7 +20,8 @@ func (s *Server) Lead(ctx context.Context) {
 		sleep := 5 * time.Second
 		for namespace, history := range catalog {
 			due := dueTimes(history.Current())
-			for _, number := range slices.Sorted(maps.Keys(due)) {
+			byTime := func(a, b uint64) int { return cmp.Or(due[a].Compare(due[b]), cmp.Compare(a, b)) }
+			for _, number := range slices.SortedFunc(maps.Keys(due), byTime) {
 				if left := time.Until(due[number]); left > 0 {
 					sleep = min(sleep, left)
 				} else if err := s.revertDue(ctx, namespace, number); err != nil && ctx.Err() == nil {

@@ -39,6 +39,11 @@ func (p pending) index(revision uint64) int {
 	return slices.IndexFunc(p, func(r state.Revert) bool { return r.Revision == revision })
 }
 
+// byTime returns the reverts in the order in which they fall due.
+func (p pending) byTime() []state.Revert {
+	return slices.SortedStableFunc(slices.Values(p), func(a, b state.Revert) int { return a.At.Compare(b.At) })
+}
+
 func (p pending) with(r state.Revert) pending {
 	if len(r.Entries) == 0 {
 		return p

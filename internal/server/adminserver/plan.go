@@ -71,7 +71,7 @@ func (p planner) plan(e edit) (*state.Revision, *api.ChangeResult, error) {
 	if p.lagging != nil && len(current.Reverts) == 0 {
 		inFormat1(next, current)
 	}
-	if err := p.check(next, d.set); err != nil {
+	if err := p.check(next, d); err != nil {
 		return nil, nil, err
 	}
 

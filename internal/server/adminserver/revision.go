@@ -2,7 +2,6 @@ package adminserver
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -94,7 +93,7 @@ func dueTimes(current *state.Revision) map[uint64]time.Time {
 func pendingInfo(history state.History) ([]*api.PendingRevert, error) {
 	reverts, err := pendingIn(history)
 	var list []*api.PendingRevert
-	for _, r := range slices.SortedStableFunc(slices.Values(reverts), func(a, b state.Revert) int { return a.At.Compare(b.At) }) {
+	for _, r := range reverts.byTime() {
 		list = append(list, &api.PendingRevert{
 			Revision: r.Revision, RevertAt: timestamp(r.At), Author: r.Author, Reason: r.Reason,
 			Names: shownNames(namesOf(r.Entries)), NameCount: uint32(len(r.Entries)),

@@ -1,9 +1,6 @@
 package adminserver
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
@@ -67,55 +64,3 @@ func inFormat1(next, current *state.Revision) {
 	}
 }
 
-// check refuses a revision that the machine would refuse, or that would keep a
-// pending revert from being made. Only the leader checks the second, so that
-// the machines of all formats agree.
-func (p planner) check(next *state.Revision, set *rules.Set) error {
-	after, err := p.catalog.With(next)
-	if err != nil {
-		return err
-	}
-	size := 0
-	for _, namespace := range after.Namespaces() {
-		reverts := pending(after[namespace].Current().Reverts)
-		size += reverts.size()
-		if err := checkSavedFlowIDs(namespace, reverts, next.Namespace, set); err != nil {
-			return err
-		}
-	}
-	if p.timed() && len(next.Reverts) > maxReverts {
-		return fmt.Errorf("%w: a namespace has at most %d timed changes pending; keep or revert one", state.ErrLimit, maxReverts)
-	}
-	if p.timed() && size > maxRevertBytes {
-		return fmt.Errorf("%w: what pending reverts bring back may take at most %d MiB; keep or revert one", state.ErrLimit, maxRevertBytes>>20)
-	}
-	return nil
-}
-
-// checkSavedFlowIDs refuses a set in which a rule takes a flow_id that one of
-// the reverts of owner will give back to another rule.
-func checkSavedFlowIDs(owner string, reverts pending, namespace string, set *rules.Set) error {
-	hasFlowID := func(entry state.Entry) bool { return entry.FlowID.ID != 0 }
-	if !slices.ContainsFunc(reverts, func(r state.Revert) bool { return slices.ContainsFunc(r.Entries, hasFlowID) }) {
-		return nil
-	}
-	resolved, err := set.Resolved()
-	if err != nil {
-		return err
-	}
-	holders := map[state.FlowID]string{}
-	for i := range resolved.Rules {
-		holders[flowIDOf(&resolved.Rules[i])] = resolved.Rules[i].Name
-	}
-	for _, r := range reverts {
-		undone := nameSet(r.Entries)
-		for _, entry := range r.Entries {
-			holder, taken := holders[entry.FlowID]
-			if hasFlowID(entry) && taken && (owner != namespace || !undone[holder]) {
-				return fmt.Errorf("%w: %d goes back to a rule in namespace %q when revision %d is reverted; keep or revert that first",
-					state.ErrFlowID, entry.FlowID.ID, owner, r.Revision)
-			}
-		}
-	}
-	return nil
-}

@@ -1,6 +1,7 @@
 package adminserver
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -253,12 +254,44 @@ func TestAFlowIDStaysFreeForItsRevert(t *testing.T) {
 	s.do(deleteRule("a"), time.Minute)
 	take := setRule(s.parse("rules: [{resource: c, limit: 1/s, flow_id: 7}]"))
 	for _, s.namespace = range []string{"other", "default"} {
-		if _, err := s.try(take, forGood); !errors.Is(err, state.ErrFlowID) {
+		if _, err := s.try(take, forGood); err == nil || !strings.Contains(err.Error(), "flow_id") || !strings.Contains(err.Error(), "revision 2") {
 			t.Errorf("in namespace %s: %v", s.namespace, err)
 		}
 	}
 	s.do(keep(2), forGood)
 	s.do(take, forGood)
+}
+
+func TestNoRuleComesToDependOnOneThatARevertRemoves(t *testing.T) {
+	const first = `{name: first, resource: "descriptor(a)", limit: 1/s}`
+	s := newStory(t, twoRules)
+	s.do(push(s.parse("rules: ["+first+"]")), time.Minute)
+	depend := push(s.parse("rules: [" + first + `, {resource: "descriptor(b)", limit: 1/s, replaces: [first]}]`))
+	for _, after := range []time.Duration{forGood, time.Hour} {
+		if _, err := s.try(depend, after); err == nil || !strings.Contains(err.Error(), "revert of revision 2") {
+			t.Errorf("for %v: %v", after, err)
+		}
+	}
+	s.do(depend, time.Second)
+}
+
+// The entries are as the machine of format 1 stored them.
+func TestARevertPendingInFormat1DataHappens(t *testing.T) {
+	machine := state.New(nil)
+	for i, limit := range []string{"1/s", "2/s"} {
+		set := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"namespace":"default","rules":[{"resource":"a","limit":%q}]}`, limit))
+		timed := []string{"", `,"revert_at":"2030-01-02T03:05:00Z","revert_to":1`}[i]
+		entry := fmt.Appendf([]byte{1, 'r'}, `{"namespace":"default","number":%d,"time":"2030-01-02T03:00:00Z","rules":%q,"rule_count":1%s}`, i+1, set, timed)
+		if verdict := machine.Apply(entry); verdict != nil {
+			t.Fatal(verdict)
+		}
+	}
+	s := newStory(t, twoRules)
+	s.catalog, _ = machine.Catalog()
+	s.wait(4 * time.Minute)
+	s.want("a=2", 2)
+	s.wait(time.Minute)
+	s.want("a=1")
 }
 
 func TestPendingRevertsAreBounded(t *testing.T) {
