@@ -93,7 +93,7 @@ func TestRequestsThatCannotBeDecided(t *testing.T) {
 	cancel()
 	wantRefusal(t, r.Acquire(ended, request("r")), flow.ReasonCancelled, "")
 	wantRefusal(t, r.Try(t.Context(), flow.Request{Resource: "r", Count: -1}), flow.ReasonInvalid, "")
-	wantRefusal(t, r.Try(t.Context(), flow.Request{Resource: "r", Count: 4}), flow.ReasonLimit, "rule")
+	wantRefusal(t, r.Try(t.Context(), flow.Request{Resource: "r", Count: 4}), flow.ReasonTooLarge, "rule")
 	r.admits("r", 3, 5)
 }
 
@@ -127,7 +127,10 @@ func TestTryAllChargesAllOrNone(t *testing.T) {
 		}
 		var got []bool
 		for _, d := range r.TryAll(t.Context(), reqs) {
-			got = append(got, d.Allowed)
+			got = append(got, d.Allowed || d.Reason == flow.ReasonTogether)
+			if d.Allowed == slices.Contains(want, false) {
+				t.Errorf("%s: a member is allowed %v", resources, d.Allowed)
+			}
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s: %v, want %v", resources, got, want)

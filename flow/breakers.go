@@ -1,12 +1,15 @@
 package flow
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/guard/breaker"
 	"github.com/sluice/sluice/internal/label"
-	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -14,13 +17,16 @@ import (
 // their own. Further ones share a breaker.
 const maxBreakers = 10_000
 
+// sharedCircuit names that breaker. No resource has this name once it is bounded.
+const sharedCircuit = "\x00"
+
 // breakerGroup is the breakers that one entry of a set makes, by resource.
 type breakerGroup struct {
 	name string
 
 	mu       sync.Mutex
 	rule     rules.Breaker
-	circuits limit.Table[*circuit]
+	circuits map[string]*circuit
 }
 
 type circuit struct {
@@ -37,7 +43,7 @@ func (x *index) addBreakers(before *index) {
 	for _, b := range x.set.Breakers {
 		g := kept[b.Name]
 		if g == nil {
-			g = &breakerGroup{name: b.Name}
+			g = &breakerGroup{name: b.Name, circuits: map[string]*circuit{}}
 		}
 		g.retune(b)
 		x.breakers = append(x.breakers, g)
@@ -57,7 +63,7 @@ func (g *breakerGroup) retune(rule rules.Breaker) {
 		g.keepSelectedLocked(rule)
 	}
 	g.rule = rule
-	for _, c := range g.circuits.All() {
+	for _, c := range g.circuits {
 		c.Retune(rule)
 	}
 }
@@ -66,42 +72,56 @@ func (g *breakerGroup) retune(rule rules.Breaker) {
 // selects. An open one is never idle, and would be reported for ever.
 func (g *breakerGroup) keepSelectedLocked(rule rules.Breaker) {
 	selects := func(resource string) bool { return resource == rule.Resource }
-	if rule.Pattern != "" && g.circuits.Len() > 0 {
+	if rule.Pattern != "" && len(g.circuits) > 0 {
 		selects = label.NewPattern(rule.Pattern).Matches
 	}
-	var kept limit.Table[*circuit]
-	for resource, c := range g.circuits.All() {
-		if selects(resource) {
-			kept.Add(resource, c)
-		}
-	}
-	g.circuits = kept
+	maps.DeleteFunc(g.circuits, func(resource string, _ *circuit) bool { return !selects(resource) })
 }
 
 // circuit returns the breaker of a resource, making one if need be.
 func (g *breakerGroup) circuit(resource string, now int64) *circuit {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	key := label.Bounded(resource)
-	found := g.circuits.Get(key)
-	idle := func(_ string, c *circuit) bool { return c.calls.Load() == 0 && c.Idle(now) }
-	if found == nil && !g.circuits.Admit(maxBreakers, idle) {
-		key = limit.Overflow
-		found = g.circuits.Get(key)
+	name := label.Bounded(resource)
+	if c := g.circuits[name]; c != nil {
+		return c
 	}
-	if found != nil {
-		return *found
+	g.dropIdleLocked(now)
+	if len(g.circuits) >= maxBreakers {
+		name = sharedCircuit
 	}
-	c := &circuit{Breaker: breaker.New(g.rule)}
-	g.circuits.Add(key, c)
-	return c
+	if g.circuits[name] == nil {
+		g.circuits[strings.Clone(name)] = &circuit{Breaker: breaker.New(g.rule)}
+	}
+	return g.circuits[name]
+}
+
+// dropIdleLocked looks at a few breakers, from wherever the map's iteration begins.
+func (g *breakerGroup) dropIdleLocked(now int64) {
+	looks := 2
+	if len(g.circuits) >= maxBreakers {
+		looks = 16
+	}
+	for name, c := range g.circuits {
+		if c.calls.Load() == 0 && c.Idle(now) {
+			delete(g.circuits, name)
+		}
+		if looks--; looks == 0 {
+			return
+		}
+	}
 }
 
 func (g *breakerGroup) appendStats(stats []BreakerStats, now int64) []BreakerStats {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	for resource, c := range g.circuits.All() {
-		stats = append(stats, BreakerStats{Name: g.name, Resource: shownKey(resource), State: c.State(now), Refused: c.refused.Load()})
+	first := len(stats)
+	for resource, c := range g.circuits {
+		if resource == sharedCircuit {
+			resource = "(overflow)"
+		}
+		stats = append(stats, BreakerStats{Name: g.name, Resource: cmp.Or(resource, "(none)"), State: c.State(now), Refused: c.refused.Load()})
 	}
+	g.mu.Unlock()
+	slices.SortFunc(stats[first:], func(a, b BreakerStats) int { return strings.Compare(a.Resource, b.Resource) })
 	return stats
 }

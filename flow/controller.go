@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/keys"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/rules"
@@ -24,10 +25,13 @@ import (
 // Controller enforces a rule set. It is safe for concurrent use, starts no
 // goroutine and needs no closing.
 type Controller struct {
-	current atomic.Pointer[index]
-	clock   func() int64
-	wiring  tokens.Wiring
-	calls   sync.Pool // of *tokens.Call
+	current  atomic.Pointer[index]
+	clock    func() int64
+	wiring   tokens.Wiring
+	calls    sync.Pool // of *tokens.Call
+	txns     sync.Pool // of *keys.Txn
+	observer atomic.Pointer[func(context.Context, Decision)]
+	handle
 
 	systemRefused, accessRefused atomic.Uint64
 	uncovered
@@ -38,26 +42,18 @@ type Controller struct {
 	serial   uint64 // of the newest ruleState
 }
 
-// Option is how Sluice's own packages connect a controller to a cluster or a
-// virtual clock. Applications pass none.
-type Option func(*tokens.Wiring)
+// handle lets Sluice's own packages, and no others, reach the inside of a controller.
+type handle = tokens.Handle
 
 // New returns a controller that is a fleet of one. A nil set has no rules. The
 // set is copied, and an invalid one is refused whole.
-func New(set *rules.Set, opts ...Option) (*Controller, error) {
-	c := &Controller{base: &index{}}
+func New(set *rules.Set) (*Controller, error) {
+	c := &Controller{base: &index{}, clock: tokens.NewClock()}
+	c.handle = tokens.NewHandle(inside{c})
 	c.calls.New = func() any { return new(tokens.Call) }
-	for _, opt := range opts {
-		opt(&c.wiring)
-	}
-	if c.clock = c.wiring.Clock; c.clock == nil {
-		c.clock = tokens.NewClock()
-	}
-	if err := (feed{c}).Set(set, c.wiring.Clients, c.wiring.Source != nil); err != nil {
+	c.txns.New = func() any { return new(keys.Txn) }
+	if err := (inside{c}).Set(set, 1, false); err != nil {
 		return nil, err
-	}
-	if c.wiring.Attach != nil {
-		c.wiring.Attach(feed{c})
 	}
 	return c, nil
 }
@@ -69,7 +65,7 @@ func (c *Controller) Update(set *rules.Set) error {
 	if c.wiring.Source != nil {
 		return errors.New("flow: this controller gets its rules from a cluster: use PushRules")
 	}
-	return feed{c}.Set(set, c.wiring.Clients, false)
+	return inside{c}.Set(set, c.wiring.Clients, false)
 }
 
 // Rules returns a copy of the rules in force, with every default filled in.
@@ -89,19 +85,22 @@ func (c *Controller) Acquire(ctx context.Context, req Request) (d Decision) {
 	if d.Wait > 0 {
 		d.sleep(ctx)
 	}
+	c.observe(ctx, &d)
 	return d
 }
 
 // Reserve is [Controller.Acquire] without the waiting: the caller goes on after
 // the decision's Wait, or calls its Cancel. Ctx bounds only the wait for a server.
 func (c *Controller) Reserve(ctx context.Context, req Request) (d Decision) {
-	c.decide(ctx, &req, style{undoable: true}, &d)
+	c.decide(ctx, &req, style{undoable: true, deadline: tokens.MannerOf(ctx).Deadline}, &d)
+	c.observe(ctx, &d)
 	return d
 }
 
 // Try admits a request only if it need not queue.
 func (c *Controller) Try(ctx context.Context, req Request) (d Decision) {
 	c.decide(ctx, &req, style{hurried: true}, &d)
+	c.observe(ctx, &d)
 	return d
 }
 
@@ -109,27 +108,6 @@ func (c *Controller) Try(ctx context.Context, req Request) (d Decision) {
 func (c *Controller) Peek(ctx context.Context, req Request) (d Decision) {
 	c.decide(ctx, &req, style{peek: true}, &d)
 	return d
-}
-
-// TryAll is [Controller.Try] for requests that stand or fall together. Each
-// decision says whether its request fitted; unless all did, none is charged.
-func (c *Controller) TryAll(ctx context.Context, reqs []Request) []Decision {
-	decisions := make([]Decision, len(reqs))
-	how := style{hurried: true, undoable: true, tentative: true}
-	for i := range reqs {
-		c.decide(ctx, &reqs[i], how, &decisions[i])
-		if !decisions[i].Allowed {
-			how = style{peek: true, hurried: true}
-		}
-	}
-	for i := len(decisions) - 1; i >= 0; i-- {
-		if d := &decisions[i]; how.peek {
-			d.Cancel()
-		} else if d.ticket != nil {
-			count(d.ticket.claims, d.ticket.count, d)
-		}
-	}
-	return decisions
 }
 
 // Do runs a function if [Controller.Acquire] admits the request, and reports its
@@ -151,6 +129,27 @@ func (c *Controller) Do(ctx context.Context, req Request, run func(context.Conte
 
 var errPanicked = errors.New("the function panicked")
 
+func (in inside) Observe(observer any) {
+	if f, _ := observer.(func(context.Context, Decision)); f != nil {
+		in.observer.Store(&f)
+	} else {
+		in.observer.Store(nil)
+	}
+}
+
+// observe shows a refusal or a wait to the observer. It is small enough to be inlined.
+func (c *Controller) observe(ctx context.Context, d *Decision) {
+	if !d.Allowed || d.Wait > 0 {
+		c.tellObserver(ctx, d)
+	}
+}
+
+func (c *Controller) tellObserver(ctx context.Context, d *Decision) {
+	if f := c.observer.Load(); f != nil {
+		(*f)(ctx, *d)
+	}
+}
+
 // style is what sets the ways of asking apart.
 type style struct {
 	peek      bool // spend nothing
@@ -158,6 +157,10 @@ type style struct {
 	deadline  bool // queue only until the context's deadline
 	undoable  bool // the decision can be cancelled
 	tentative bool // an admission may yet be undone, so the caller counts it
+	unspent   bool // Remaining is what is left without this request
+	settles   bool // the request has costs, so the decision can be settled
+	priority  bool
+	gated     bool // the one rule's gate was asked first, and is to be armed again
 }
 
 // patience is the longest a caller will queue.

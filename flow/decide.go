@@ -16,6 +16,15 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 	if !ok {
 		return
 	}
+	plain := req.Costs == nil && req.Limits == nil
+	if !plain {
+		var err error
+		if count, err = req.count(1); err != nil {
+			d.Reason = ReasonInvalid
+			return
+		}
+		how.settles = req.Costs != nil
+	}
 	route := x.route(req.Resource)
 	if route == nil && len(x.patterns)+len(x.defaultBreakers) == 0 && x.system == nil {
 		c.countUncovered(req)
@@ -25,12 +34,13 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 	d.at = c.clock()
 	if route == nil {
 		var buffer [4]*rule
-		c.decideAll(ctx, x, x.gather(selection{rules: buffer[:0]}, req.Resource), req, count, how, false, d)
+		s := x.gather(selection{rules: buffer[:0]}, req.Resource)
+		c.decideAll(ctx, x, &s, req, count, how, d)
 		return
 	}
 	r := &route.solo
-	gated := r.state != nil && !how.peek && !how.undoable
-	if gated {
+	how.gated = r.state != nil && plain && !how.peek && !how.undoable
+	if how.gated {
 		if remaining, ok := r.state.Gate.Take(d.at, count); ok {
 			d.Allowed, d.Remaining, d.state = true, remaining, r.state
 		} else if retryAfter, refused := r.refuses(d.at, count, req.Priority); refused {
@@ -41,11 +51,12 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 			return
 		}
 	}
-	c.decideAll(ctx, x, route.selection, req, count, how, gated, d)
+	c.decideAll(ctx, x, &route.selection, req, count, how, d)
 }
 
+// refuses answers only for one token: a larger count may have longer to wait, or never fit.
 func (r *solo) refuses(now, count int64, priority bool) (retryAfter int64, refused bool) {
-	if priority {
+	if priority || count > 1 {
 		return 0, false
 	}
 	return r.state.Gate.Refuse(now, count)
@@ -59,8 +70,7 @@ func (c *Controller) begin(ctx context.Context, asked int, how style, d *Decisio
 		d.Reason = ReasonCancelled
 	}
 	if x = c.current.Load(); x.provisional {
-		c.wiring.Source.Await(ctx)
-		if x = c.current.Load(); x.provisional {
+		if x = c.awaitRules(ctx); x.provisional {
 			d.Source = SourceFallback
 		}
 	}
@@ -70,9 +80,17 @@ func (c *Controller) begin(ctx context.Context, asked int, how style, d *Decisio
 	return x, max(count, 1), d.Reason == ReasonNone
 }
 
+// awaitRules returns the rules in force, after a short wait for the cluster's first.
+func (c *Controller) awaitRules(ctx context.Context) *index {
+	if c.current.Load().provisional {
+		c.wiring.Source.Await(ctx)
+	}
+	return c.current.Load()
+}
+
 // decideAll asks the guards and then the rules of a selection.
-func (c *Controller) decideAll(ctx context.Context, x *index, s selection, req *Request, count int64, how style, arm bool, d *Decision) {
-	t, ok := c.passGuards(x, &s, req, count, how.peek, d)
+func (c *Controller) decideAll(ctx context.Context, x *index, s *selection, req *Request, count int64, how style, d *Decision) {
+	t, ok := c.passGuards(x, s, req, count, how.peek, d)
 	if !ok {
 		return
 	}
@@ -80,22 +98,19 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s selection, req *
 		c.countUncovered(req)
 	}
 	var buffer [4]claim
-	claims := buffer[:0]
-	for _, r := range s.rules {
-		if key, applies := r.keyFor(req); applies {
-			claims = append(claims, claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, checks: true, counts: r.Related == ""})
-		}
+	claims, err := s.appendClaims(buffer[:0], req, count)
+	if err != nil {
+		t.cancel()
+		d.refuse(ReasonInvalid, claims[len(claims)-1].Rule.Name, 0)
+		return
 	}
-	for _, r := range s.counted {
-		// What the rule selects narrows whom it refuses, not whom it counts.
-		key := r.key(req)
-		claims = append(claims, claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, counts: true})
-	}
-	c.decideClaims(ctx, claims, limit.Ask{Count: count, Priority: req.Priority}, how, arm, t, d)
+	onlyCheckSlots(ctx, claims)
+	how.priority = req.Priority
+	c.decideClaims(ctx, claims, how, t, d)
 }
 
-// ReserveRule is [Controller.Reserve] for one named rule. Other rules, breakers,
-// lists and system protection take no part. A disabled rule admits.
+// ReserveRule is [Controller.Reserve] for one named rule, whose unit the count is in.
+// Other rules, breakers, lists and system protection take no part. A disabled rule admits.
 func (c *Controller) ReserveRule(ctx context.Context, req RuleRequest) (d Decision) {
 	x, count, ok := c.begin(ctx, req.Count, style{}, &d)
 	if !ok {
@@ -116,97 +131,95 @@ func (c *Controller) ReserveRule(ctx context.Context, req RuleRequest) (d Decisi
 	}
 	claims := make([]claim, len(keys))
 	for i, key := range keys {
-		claims[i] = claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r, checks: true, counts: r.Related == ""}
+		claims[i] = claim{Claim: tokens.Claim{Rule: r.Rule, Key: key, Count: count}, rule: r, checks: true, counts: r.Related == ""}
 	}
+	onlyCheckSlots(ctx, claims)
 	d.at = c.clock()
-	c.decideClaims(ctx, claims, limit.Ask{Count: count, Priority: req.Priority}, style{undoable: true}, false, nil, &d)
+	c.decideClaims(ctx, claims, style{undoable: true, priority: req.Priority}, nil, &d)
 	return d
 }
 
 // decideClaims charges all the claims or none, and fills in the decision.
-func (c *Controller) decideClaims(ctx context.Context, claims []claim, ask limit.Ask, how style, arm bool, t *ticket, d *Decision) {
+func (c *Controller) decideClaims(ctx context.Context, claims []claim, how style, t *ticket, d *Decision) {
 	local, remote, shadows := sortClaims(claims)
 	patience := how.patience(ctx)
-	refusal := ReasonLimit
 
 	// Local rules are charged last, so that their tokens are not held during a
 	// round trip. They are asked first too, to save one that would be in vain.
-	admitted := decideLocal(local, d.at, ask, patience, !how.peek && len(remote) == 0, arm && len(remote) == 0)
-	if !admitted {
-		claims = local
-	} else if len(remote) > 0 {
-		admitted, refusal = c.decideRemote(ctx, remote, ask, patience, how.peek, d)
+	if !c.decideLocal(local, d.at, how, patience, len(remote) == 0) {
+		d.refuseBy(local, ReasonLimit, how)
+		c.conclude(local, how, t, d)
+		c.postponeRetry(ctx, local, remote, how, patience, d)
+		return
+	}
+	if len(remote) > 0 {
+		admitted, refusal := c.decideRemote(ctx, remote, how, patience, d)
 		if admitted && len(local) > 0 && !how.peek {
-			if admitted = decideLocal(local, c.clock(), ask, patience, true, false); !admitted {
-				c.giveBack(remote, ask.Count, false)
+			if admitted = c.decideLocal(local, c.clock(), how, patience, true); !admitted {
+				c.giveBack(remote, false)
 			}
 		}
-	}
-
-	if admitted {
-		if len(shadows) > 0 {
-			// They go apart from the rules that can refuse, so that nobody waits for them.
-			c.decideRemote(ctx, shadows, ask, patience, how.peek, d)
+		if !admitted {
+			d.refuseBy(claims, refusal, how)
+			c.conclude(claims, how, t, d)
+			return
 		}
-		d.admit(claims)
-	} else {
-		d.refuseBy(claims, refusal, how)
 	}
+	if len(shadows) > 0 {
+		// They go apart from the rules that can refuse, so that nobody waits for them.
+		c.decideRemote(ctx, shadows, how, patience, d)
+	}
+	d.admit(claims, how)
+	c.conclude(claims, how, t, d)
+}
+
+// conclude counts a decision, and gives an admission its ticket if it needs one.
+func (c *Controller) conclude(claims []claim, how style, t *ticket, d *Decision) {
 	if how.peek {
 		return
 	}
-	if !admitted || !how.tentative {
-		count(claims, ask.Count, d)
+	if !d.Allowed || !how.tentative {
+		count(claims, d)
 	}
-	if !admitted {
+	if !d.Allowed {
 		t.cancel()
 		return
 	}
-	if how.undoable || d.Wait > 0 || holdsSlots(claims) {
+	if how.undoable || how.settles || d.Wait > 0 || needsTicket(claims) {
 		if t == nil {
-			t = &ticket{controller: c, at: d.at, count: ask.Count}
+			t = &ticket{controller: c, at: d.at}
 		}
 		t.claims = slices.Clone(claims)
 	}
 	d.ticket = t
 }
 
-// sortClaims divides claims into local ones, in locking order, those of cluster
-// rules that can refuse, and those of cluster rules that are shadows.
-func sortClaims(claims []claim) (local, remote, shadows []claim) {
-	for i := range claims {
-		for j := i; j > 0 && claims[j].rule.before(claims[j-1].rule); j-- {
-			claims[j], claims[j-1] = claims[j-1], claims[j]
-		}
+// postponeRetry looks at the cluster rules of a request that a local rule has refused,
+// and puts the retry off if one of them would refuse for longer. A local rule that is
+// refusing a flood goes on shielding the cluster from it.
+func (c *Controller) postponeRetry(ctx context.Context, local, remote []claim, how style, patience int64, d *Decision) {
+	if len(remote) == 0 || d.Reason == ReasonTooLarge || worstOf(local).rule.state.refusals.flooded(d.at) {
+		return
 	}
-	i := 0
-	for i < len(claims) && !claims[i].rule.cluster {
-		i++
+	how.peek = true
+	theirs := Decision{at: d.at}
+	if _, reason := c.decideRemote(ctx, remote, how, patience, &theirs); reason != ReasonLimit {
+		return
 	}
-	j := i
-	for j < len(claims) && !claims[j].Rule.Shadow {
-		j++
+	if worst := worstOf(remote); worst != nil && worst.outlasts(worstOf(local)) {
+		theirs.refuseBy(remote, ReasonLimit, how)
+		*d = theirs
 	}
-	return claims[:i], claims[i:j], claims[j:]
-}
-
-func (r *rule) before(other *rule) bool {
-	if r.cluster != other.cluster {
-		return other.cluster
-	}
-	if r.cluster && r.Shadow != other.Shadow {
-		return other.Shadow
-	}
-	return r.state.serial < other.state.serial
 }
 
 // decideRemote hands claims to the token source.
-func (c *Controller) decideRemote(ctx context.Context, claims []claim, ask limit.Ask, patience int64, peek bool, d *Decision) (admitted bool, refusal Reason) {
+func (c *Controller) decideRemote(ctx context.Context, claims []claim, how style, patience int64, d *Decision) (admitted bool, refusal Reason) {
 	call, _ := c.calls.Get().(*tokens.Call)
 	defer c.calls.Put(call)
-	*call = tokens.Call{Claims: call.Claims[:0], Count: ask.Count, Patience: patience, Priority: ask.Priority, Peek: peek}
+	*call = tokens.Call{Claims: call.Claims[:0], Patience: patience, Priority: how.priority, Peek: how.peek}
 	for i := range claims {
 		call.Claims = append(call.Claims, claims[i].Claim)
+		call.Count = max(call.Count, claims[i].Count, 1)
 	}
 	c.wiring.Source.Take(ctx, d.at, call)
 	for i := range claims {
@@ -226,24 +239,19 @@ func (c *Controller) decideRemote(ctx context.Context, claims []claim, ask limit
 	return call.Admitted(), ReasonLimit
 }
 
-// giveBack undoes the charged claims, or only frees their slots.
-func (c *Controller) giveBack(claims []claim, count int64, slotsOnly bool) {
+// giveBack undoes the charged claims that are not settled, or only frees their slots.
+func (c *Controller) giveBack(claims []claim, slotsOnly bool) {
 	for i := range claims {
-		switch cl := &claims[i]; {
-		case !cl.Charged || (slotsOnly && !cl.Rule.Params.Slots()):
-		case cl.rule.cluster:
-			c.wiring.Source.Give(cl.Claim, count)
-		default:
-			cl.rule.state.refund(&cl.Claim, count, c.clock())
+		cl := &claims[i]
+		if !cl.Charged || cl.Count == 0 || cl.settled || (slotsOnly && !cl.Rule.Params.Slots()) {
+			continue
 		}
-	}
-}
-
-func holdsSlots(claims []claim) bool {
-	for i := range claims {
-		if claims[i].Charged && claims[i].Rule.Params.Slots() {
-			return true
+		if cl.rule.cluster {
+			c.wiring.Source.Give(cl.Claim)
+			continue
 		}
+		c.withBudget(cl.rule, cl.Key, cl.Terms, false, func(b *limit.Budget, p *limit.Params, now int64) {
+			b.Refund(p, now, cl.At, cl.Count)
+		})
 	}
-	return false
 }

@@ -22,7 +22,8 @@ type Decision struct {
 	Rule string
 	// Wait is how long the request queues. Acquire has waited already.
 	Wait time.Duration
-	// RetryAfter is how long until a refused request could fit, or 0 if unknown.
+	// RetryAfter is how long until a refused request fits in all its rules, if nothing
+	// else is spent. It is 0 if that is unknown, or never.
 	RetryAfter time.Duration
 	// Remaining is how many tokens Rule has left, or -1 if unknown. For a
 	// cluster rule it is as last heard from the leader.
@@ -31,26 +32,26 @@ type Decision struct {
 	at     int64         // when it was decided
 	params *limit.Params // of Rule's budget
 	state  *ruleState    // of Rule, if it was charged
-	ticket *ticket       // nil unless there is something to free or undo
+	ticket *ticket       // nil unless there is something to free, undo or settle
 }
 
 // Done reports that an admitted request has ended, with the error it ended in.
 // It frees concurrency slots, and tells breakers and statistics the outcome. It
-// is safe on a refusal, and more than once: slots are freed once.
+// is safe on a refusal, and more than once: slots are freed and breakers are told
+// once. Only [RuleStats.Completed] and its response time may count a second call.
 func (d Decision) Done(err error) {
 	known := err == nil || !errors.Is(err, tokens.ErrNoOutcome)
 	if d.ticket != nil && !d.ticket.finish(d.at+int64(d.Wait), known, err != nil) {
 		return
 	}
 	if d.state != nil && known {
-		d.state.Completed.Add(1)
-		d.state.ResponseNanos.Add(uint64(max(0, d.state.clock()-d.at-int64(d.Wait))))
+		d.state.complete(d.at + int64(d.Wait))
 	}
 }
 
 // Cancel gives up a reservation, returning its tokens as far as later callers
-// allow. It does nothing after Done, or on a refusal. On a decision from Acquire
-// or Try, tokens may stay spent.
+// allow. It does nothing after Done, or on a refusal, and leaves settled costs. On a
+// decision from Acquire or Try whose request had no Costs, tokens may stay spent.
 func (d Decision) Cancel() {
 	if d.ticket != nil {
 		d.ticket.cancel()

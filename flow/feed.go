@@ -7,59 +7,71 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// feed puts rule sets in force. It keeps these methods off the Controller.
-type feed struct{ *Controller }
+// inside is the [tokens.Controller] of a Controller. It keeps those methods from users.
+type inside struct{ *Controller }
 
-func (f feed) Set(set *rules.Set, clients int, provisional bool) error {
+func (in inside) Wire(w tokens.Wiring) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.wiring = w
+	if w.Clock != nil {
+		in.clock = w.Clock
+	}
+	in.base = in.build(in.base.set, &index{}, w.Clients, w.Source)
+	in.base.provisional = w.Source != nil
+	in.current.Store(in.base)
+}
+
+func (in inside) Set(set *rules.Set, clients int, provisional bool) error {
 	resolved, err := set.Resolved()
 	if err != nil {
 		return err
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.base = f.build(resolved, f.base, clients, f.wiring.Source)
-	f.base.provisional = provisional
-	if f.override == nil {
-		f.current.Store(f.base)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.base = in.build(resolved, in.base, clients, in.wiring.Source)
+	in.base.provisional = provisional
+	if in.override == nil {
+		in.current.Store(in.base)
 	}
 	return nil
 }
 
-func (f feed) Override(set *rules.Set) error {
+func (in inside) Override(set *rules.Set) error {
 	resolved, err := set.Resolved()
 	if err != nil {
 		return err
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	if set == nil {
-		f.override = nil
-		f.current.Store(f.base)
+		in.override = nil
+		in.current.Store(in.base)
 		return nil
 	}
-	before := f.override
+	before := in.override
 	if before == nil {
 		before = &index{}
 	}
-	f.override = f.build(resolved, before, 1, nil)
-	f.current.Store(f.override)
+	in.override = in.build(resolved, before, 1, nil)
+	in.current.Store(in.override)
 	return nil
 }
 
 // build indexes a resolved set, going on with the state of the index before it.
-func (f feed) build(set *rules.Set, before *index, clients int, source tokens.Source) *index {
+func (in inside) build(set *rules.Set, before *index, clients int, source tokens.Source) *index {
 	x := newIndex(set)
-	now := f.clock()
+	now := in.clock()
 	var bound []tokens.Bound
 	for i := range set.Rules {
 		r := &rule{Rule: limit.Compile(&set.Rules[i], clients)}
 		r.cluster = source != nil && r.Scope == rules.ScopeCluster
-		if old := before.byName[r.Name]; old != nil && old.Lineage() == r.Lineage() {
+		if old := before.byName[r.Name]; old != nil && old.ID == r.ID {
 			r.state = old.state
 			r.state.retune(r.Rule, now)
 		} else {
-			f.serial++
-			r.state = newRuleState(r.Rule, f.serial, f.clock, now)
+			in.serial++
+			r.state = newRuleState(r, in.serial, in.clock, now)
 		}
 		if r.cluster {
 			bound = append(bound, tokens.Bound{Rule: r.Rule, Meter: &r.state.Meter})
@@ -77,7 +89,7 @@ func (f feed) build(set *rules.Set, before *index, clients int, source tokens.So
 		if x.system = before.system; x.system != nil {
 			x.system.Retune(*set.System)
 		} else {
-			x.system = system.New(*set.System, f.wiring.Sampler)
+			x.system = system.New(*set.System, in.wiring.Sampler)
 		}
 	}
 	return x

@@ -103,7 +103,7 @@ func TestARefusalChargesNoRule(t *testing.T) {
 		r := newRig(t, "rules: ["+rule+", {name: second, pattern: r, limit: 9, mode: concurrency}, {name: third, resource: r, limit: 0/s, match: {plan: none}}]")
 		untouched := newRig(t, "rules: ["+rule+"]")
 		for range 20 {
-			wantRefusal(t, r.reserve("r plan=none"), flow.ReasonLimit, "third")
+			wantRefusal(t, r.reserve("r plan=none"), flow.ReasonTooLarge, "third")
 		}
 		for i := range 12 {
 			if got, want := r.reserve("r"), untouched.reserve("r"); got.Allowed != want.Allowed || got.Wait != want.Wait {
@@ -147,8 +147,8 @@ func TestFloodOfKeysFreesNobody(t *testing.T) {
 	r.admits("r user=abuser", 0, 3)
 	r.admits("r user=0", 1, 3)
 	r.admits("r user=vip", 5, 9)
-	if s := r.Stats().Rules[0]; admitted != 99+2 || s.Overflow != 5000 || s.Keys > 102 {
-		t.Errorf("%d new keys admitted, %d overflowed, %d kept; want 101, 5000 and at most 102", admitted, s.Overflow, s.Keys)
+	if s := r.Stats().Rules[0]; admitted < 5080 || s.Overflow != 5000 || s.Keys != 101 {
+		t.Errorf("%d new keys admitted, %d overflowed, %d kept; want nearly all, 5000 and 101", admitted, s.Overflow, s.Keys)
 	}
 	r.at(2 * time.Minute)
 	for i := range 100 {

@@ -41,7 +41,7 @@ func TestAProbeThatNeverFinishesMakesWayForAnother(t *testing.T) {
 func TestAProbeThatNeverRanDecidesNothing(t *testing.T) {
 	r := newRig(t, one("limit: 0/s, match: {plan: none}")+"\nbreakers: ["+fragile("b", "resource: r")+"]")
 	r.fail("r")
-	wantRefusal(t, r.at(10*time.Second).try("r plan=none"), flow.ReasonLimit, "rule")
+	wantRefusal(t, r.at(10*time.Second).try("r plan=none"), flow.ReasonTooLarge, "rule")
 	r.reserve("r").Cancel()
 	r.Peek(t.Context(), request("r")).Done(nil)
 	r.try("r").Done(tokens.ErrNoOutcome)

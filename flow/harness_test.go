@@ -46,14 +46,14 @@ type rig struct {
 	now atomic.Int64
 }
 
-func newRig(t *testing.T, yaml string, opts ...flow.Option) *rig {
+func newRig(t *testing.T, yaml string, opts ...func(*tokens.Wiring)) *rig {
 	t.Helper()
-	r := &rig{t: t}
-	clock := func(w *tokens.Wiring) { w.Clock = func() int64 { return midnight + r.now.Load() } }
-	var err error
-	if r.Controller, err = flow.New(parse(t, yaml), append(opts, clock)...); err != nil {
-		t.Fatal(err)
+	r := &rig{t: t, Controller: live(t, yaml)}
+	wiring := tokens.Wiring{Clock: func() int64 { return midnight + r.now.Load() }}
+	for _, opt := range opts {
+		opt(&wiring)
 	}
+	tokens.Inside(r.Controller).Wire(wiring)
 	return r
 }
 

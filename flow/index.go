@@ -19,6 +19,7 @@ type index struct {
 	patterns []*pattern
 	rules    []*rule
 	byName   map[string]*rule
+	byID     map[uint64]*rule
 
 	breakers        []*breakerGroup
 	defaultBreakers []*breakerGroup
@@ -70,6 +71,7 @@ func newIndex(set *rules.Set) *index {
 		set:    set,
 		exact:  make(map[string]*route, len(set.Rules)),
 		byName: make(map[string]*rule, len(set.Rules)),
+		byID:   make(map[uint64]*rule, len(set.Rules)),
 	}
 }
 
@@ -91,7 +93,7 @@ func (x *index) selecting(resource, text string) *selection {
 func (x *index) addRule(r *rule) {
 	r.conditions = conditionsOf(r.Rule.Rule)
 	x.rules = append(x.rules, r)
-	x.byName[r.Name] = r
+	x.byName[r.Name], x.byID[r.ID] = r, r
 	if r.Disabled {
 		return // it keeps its state, and selects nothing
 	}
@@ -122,7 +124,7 @@ func (x *index) complete(r *route, resource string) {
 	if len(r.rules) != 1 || len(r.counted)+len(r.breakers)+len(r.access) > 0 || x.system != nil || x.provisional {
 		return
 	}
-	if only := r.rules[0]; !only.Keyed() && !only.Shadow && only.Related == "" && len(only.conditions) == 0 {
+	if only := r.rules[0]; !only.Keyed() && !only.Shadow && only.Related == "" && only.Unit == "" && len(only.conditions) == 0 {
 		r.solo = solo{state: only.state, name: only.Name, params: only.Params}
 		if only.cluster {
 			r.solo.source = SourceCluster

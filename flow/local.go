@@ -2,7 +2,9 @@ package flow
 
 import (
 	"sync"
+	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/keys"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
 )
@@ -11,16 +13,22 @@ import (
 // token source decides it, its budgets.
 type ruleState struct {
 	tokens.Meter
-	top    topKeys
-	clock  func() int64
-	serial uint64 // states are locked in this order
+	traffic
+	serial uint64 // single budgets are locked in this order, and before any key
 
+	// A local rule has one of these.
+	single  *single
+	keyed   *keys.Budgets
+	sweptAt atomic.Int64
+}
+
+// single is the one budget of a local rule without `per`. It owns the rule's gate.
+type single struct {
 	mu       sync.Mutex
-	local    bool // the gate is ours, not the token source's
-	budgets  limit.Budgets
+	rule     *limit.Rule
+	budget   limit.Budget
 	now      int64 // the latest instant seen; a caller may bring an older one
 	openedAt int64 // when the gate was opened
-	sweptAt  int64
 }
 
 const (
@@ -30,115 +38,188 @@ const (
 	sweepInterval = 10e6
 )
 
-func newRuleState(r *limit.Rule, serial uint64, clock func() int64, now int64) *ruleState {
-	return &ruleState{clock: clock, serial: serial, budgets: limit.NewBudgets(r, now), now: now}
+func newRuleState(r *rule, serial uint64, clock func() int64, now int64) *ruleState {
+	s := &ruleState{serial: serial}
+	s.begin(r.Keyed(), clock)
+	s.OnShadowRefusal = s.lateRefusal
+	switch {
+	case r.cluster:
+	case r.Keyed():
+		s.keyed = keys.NewBudgets(r.Rule, now, nil)
+	default:
+		s.single = &single{rule: r.Rule, now: now}
+		s.single.budget.Renew(r.Params, now)
+	}
+	return s
 }
 
 func (s *ruleState) retune(r *limit.Rule, now int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.local {
-		s.settleLocked(now)
+	if s.keyed != nil {
+		s.keyed.SetRule(r)
 	}
-	s.budgets.Rule = r
+	if s.single != nil {
+		s.lock(now)
+		s.single.rule = r
+		s.single.mu.Unlock()
+	}
 }
 
-// lock brings the budgets up to date and returns the instant to use with them.
+// lock locks the single budget, charges it with what passed the gate, and returns
+// the instant to use with it.
 func (s *ruleState) lock(now int64) int64 {
-	s.mu.Lock()
-	s.local = true
-	s.settleLocked(now)
-	return s.now
-}
-
-func (s *ruleState) settleLocked(now int64) {
+	one := s.single
+	one.mu.Lock()
 	if taken, _ := s.Shut(); taken > 0 {
-		l, _ := s.budgets.Open("", s.now)
-		l.Spend(s.budgets.Rule.Params, s.openedAt, taken, 0)
+		one.budget.Spend(one.rule.Params, one.openedAt, taken, 0)
 	}
-	s.now = max(s.now, now)
-	if s.budgets.Rule.Keyed() && s.now-s.sweptAt >= sweepInterval {
-		s.sweptAt = s.now
-		s.budgets.Sweep(s.now, sweepKeys)
-	}
+	one.now = max(one.now, now)
+	return one.now
 }
 
 // armLocked lets the gate decide, until the present bucket ends, what is certain
-// after the given verdict.
-func (s *ruleState) armLocked(v limit.Verdict, count int64) {
-	p := s.budgets.Rule.Params
-	if !p.Gated() {
-		return
-	}
-	end := p.Date(s.now) + p.Grain
+// after a claim's verdict.
+func (s *ruleState) armLocked(c *claim) {
+	p, now := c.params, s.single.now
 	switch {
-	case v.OK && v.Remaining > 0:
-		s.openedAt = s.now
-		s.Gate.Open(v.Remaining, 0, end)
-	case !v.OK && !v.Late && v.Remaining == 0 && count == 1:
-		s.Gate.Bar(count, s.now+v.RetryAfter, s.now+v.RetryAfter)
+	case !p.Gated():
+	case c.OK && c.Remaining > 0:
+		s.single.openedAt = now
+		s.Gate.Open(c.Remaining, 0, p.Date(now)+p.Grain)
+	case !c.OK && !c.Late && !c.Blocked && !c.Never && c.Remaining == 0 && c.Count == 1:
+		s.Gate.Bar(1, now+c.RetryAfter, now+c.RetryAfter)
 	}
 }
 
-// claim is one rule's part in a request.
-type claim struct {
-	tokens.Claim
-	rule    *rule
-	limiter limit.Limiter
-	checks  bool // the rule judges the request
-	counts  bool // the rule is charged for it
+// sweep drops some idle keys, if that is due.
+func (s *ruleState) sweep(now int64) {
+	if at := s.sweptAt.Load(); now-at >= sweepInterval && s.sweptAt.CompareAndSwap(at, now) {
+		s.keyed.Sweep(now, sweepKeys)
+	}
 }
 
-// decideLocal checks the claims and, if spend is set and none refuses, charges
-// them, all at one instant. They must be in the order of their states' serials.
-func decideLocal(claims []claim, now int64, ask limit.Ask, patience int64, spend, arm bool) bool {
-	admitted := true
+// open locks the budgets of local claims, which must be in the order of their states'
+// serials, and returns the one instant to use with them all. The Txn is nil if none is keyed.
+func (c *Controller) open(claims []claim, now int64, pin bool) (txn *keys.Txn, _ int64) {
 	for i := range claims {
-		c, s := &claims[i], claims[i].rule.state
-		if i == 0 || claims[i-1].rule.state != s {
-			s.lock(now)
-		}
-		c.limiter, c.Key = s.budgets.Open(c.Key, s.now)
-		c.Verdict = limit.Verdict{OK: true}
-		if c.checks {
-			c.Verdict = c.limiter.Check(s.budgets.Rule.For(c.Key, ""), s.now, ask)
-			if !c.Rule.Shadow {
-				c.Verdict = c.Within(patience)
+		if cl, s := &claims[i], claims[i].rule.state; s.keyed != nil {
+			if txn == nil {
+				txn, _ = c.txns.Get().(*keys.Txn)
+			}
+			s.sweep(now)
+			if n := txn.Add(s.keyed, cl.Key, cl.Terms); pin {
+				txn.Pin(n)
 			}
 		}
-		admitted = admitted && !c.Vetoes()
 	}
 	for i := range claims {
-		c, s := &claims[i], claims[i].rule.state
-		last := i == len(claims)-1 || claims[i+1].rule.state != s
-		if admitted && spend && c.OK && c.counts {
-			if !last || (i > 0 && claims[i-1].rule.state == s) {
-				// Opening another key of the same rule may have swept this one away.
-				c.limiter, c.Key = s.budgets.Open(c.Key, s.now)
-			}
-			if p := s.budgets.Rule.For(c.Key, ""); c.checks {
-				c.limiter.Spend(p, s.now, ask.Count, c.Wait)
-			} else {
-				// Nothing limits a related resource, and its debt must not outlast the window.
-				c.limiter.Carry(p, s.now, s.now, ask.Count)
-			}
-			c.Charged, c.At = true, s.now+c.Wait
-		}
-		if arm {
-			s.armLocked(c.Verdict, ask.Count)
-		}
-		if last {
-			s.mu.Unlock()
+		if s := claims[i].rule.state; s.single != nil && firstOfRule(claims, i) {
+			now = s.lock(now)
 		}
 	}
+	if txn != nil {
+		now = txn.Open(now)
+	}
+	n := 0
+	for i := range claims {
+		cl := &claims[i]
+		if one := cl.rule.state.single; one != nil {
+			one.now = now
+			cl.budget, cl.params = &one.budget, one.rule.For("", cl.Terms)
+		} else {
+			cl.budget, cl.params = txn.Budget(n)
+			n++
+		}
+	}
+	return txn, now
+}
+
+// close undoes open.
+func (c *Controller) close(claims []claim, txn *keys.Txn) {
+	if txn != nil {
+		txn.Close()
+		c.txns.Put(txn)
+	}
+	for i := range claims {
+		claims[i].budget = nil
+		if one := claims[i].rule.state.single; one != nil && firstOfRule(claims, i) {
+			one.mu.Unlock()
+		}
+	}
+}
+
+func firstOfRule(claims []claim, i int) bool {
+	return i == 0 || claims[i-1].rule.state != claims[i].rule.state
+}
+
+// withBudget calls use with one locked budget of a local rule. Pin gives the key a
+// budget of its own even past max_keys.
+func (c *Controller) withBudget(r *rule, key string, terms limit.Terms, pin bool, use func(b *limit.Budget, p *limit.Params, now int64)) {
+	claims := [1]claim{{Claim: tokens.Claim{Rule: r.Rule, Key: key, Terms: terms}, rule: r}}
+	txn, now := c.open(claims[:], c.clock(), pin)
+	use(claims[0].budget, claims[0].params, now)
+	c.close(claims[:], txn)
+}
+
+// decideLocal judges local claims at one instant. If none refuses and the verdict is
+// final, it charges them too.
+func (c *Controller) decideLocal(claims []claim, now int64, how style, patience int64, final bool) bool {
+	if len(claims) == 0 {
+		return true
+	}
+	txn, now := c.open(claims, now, false)
+	judge := func(i int) bool {
+		claims[i].judge(claims[:i], now, how.priority, patience)
+		return claims[i].Vetoes()
+	}
+	charge := func(i int) { claims[i].charge(now) }
+	if how.peek || !final {
+		charge = nil
+	}
+	admitted := limit.AllOrNone(len(claims), judge, charge)
+	for i := 0; !admitted && !how.peek && i < len(claims); i++ {
+		if cl := &claims[i]; cl.Vetoes() {
+			cl.Verdict = cl.budget.Refused(cl.params, now, cl.Verdict)
+		}
+	}
+	if how.gated {
+		claims[0].rule.state.armLocked(&claims[0])
+	}
+	c.close(claims, txn)
 	return admitted
 }
 
-// refund returns the tokens, or frees the slots, of a charged local claim.
-func (s *ruleState) refund(c *tokens.Claim, count, now int64) {
-	now = s.lock(now)
-	defer s.mu.Unlock()
-	if l := s.budgets.Find(c.Key, now); l != nil {
-		l.Refund(s.budgets.Rule.For(c.Key, ""), now, c.At, count)
+// judge checks a locked claim. It must fit beside the earlier claims of the request
+// on the same budget, which keys past max_keys may share.
+func (c *claim) judge(earlier []claim, now int64, priority bool, patience int64) {
+	if !c.checks {
+		c.Verdict = limit.Verdict{OK: true}
+		return
 	}
+	ask := limit.Ask{Count: c.Count, Priority: priority}
+	for i := range earlier {
+		if earlier[i].budget == c.budget && earlier[i].counts {
+			ask.Count += earlier[i].Count
+		}
+	}
+	if c.Rule.Shadow {
+		patience = limit.Forever
+	}
+	c.Verdict = c.budget.CheckWithin(c.params, now, ask, patience)
+}
+
+// charge spends a locked claim of an admitted request.
+func (c *claim) charge(now int64) {
+	switch {
+	case !c.OK:
+		c.budget.Refused(c.params, now, c.Verdict) // a shadow's ban is followed too
+		return
+	case !c.counts:
+		return
+	case c.checks:
+		c.budget.Spend(c.params, now, c.Count, c.Wait)
+	default:
+		// Nothing limits a related resource, and its debt must not outlast the window.
+		c.budget.Carry(c.params, now, now, c.Count)
+	}
+	c.Charged, c.At = true, now+c.Wait
 }

@@ -59,7 +59,7 @@ func TestZeroLimitRefusesAll(t *testing.T) {
 	for _, mode := range rateModes() {
 		r := newRig(t, one("limit: 0/s, mode: "+mode))
 		wantBetween(t, mode, sum(r.offer(5, 3)), 0, 0)
-		wantRefusal(t, r.at(3990*ms).Reserve(t.Context(), flow.Request{Resource: "r", Priority: true}), flow.ReasonLimit, "rule")
+		wantRefusal(t, r.at(3990*ms).Reserve(t.Context(), flow.Request{Resource: "r", Priority: true}), flow.ReasonTooLarge, "rule")
 	}
 	newRig(t, one("limit: 0, mode: concurrency")).admits("r", 0, 1)
 }

@@ -13,12 +13,16 @@ const (
 	ReasonUnavailable               // there is no token server, and the rule's fallback is to block
 	ReasonCancelled                 // the context ended
 	ReasonDeadline                  // the queue is longer than the context's deadline allows
-	ReasonInvalid                   // the count is out of range, or the named rule does not exist
+	ReasonInvalid                   // a count, cost or limit is out of range, or a rule or time zone does not exist
+	ReasonTooLarge                  // the request can never fit in a rule's limit, so there is no time to retry at
+	ReasonBlocked                   // the key is banned or blocked
+	ReasonTogether                  // the request fitted, and another of the same TryAll did not
 )
 
 // String is the reason's name in lower case, such as "limit".
 func (r Reason) String() string {
-	return nameOf(uint8(r), "none", "limit", "breaker", "system", "access", "unavailable", "cancelled", "deadline", "invalid")
+	return nameOf(uint8(r), "none", "limit", "breaker", "system", "access", "unavailable", "cancelled", "deadline", "invalid",
+		"too-large", "blocked", "together")
 }
 
 // MarshalText writes the reason's name.

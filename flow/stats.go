@@ -1,10 +1,6 @@
 package flow
 
-import (
-	"time"
-
-	"github.com/sluice/sluice/internal/limit"
-)
+import "time"
 
 // Stats is what a controller has decided. Counts only grow, and are in tokens
 // unless they say otherwise.
@@ -25,21 +21,23 @@ type RuleStats struct {
 	Queued        uint64 // admitted after a wait
 	ShadowRefused uint64 // would have been refused, were the rule not a shadow
 	Fallback      uint64 // admitted or refused without the leader
-	Overflow      uint64 // asked of the shared budget, because the key table was full
+	Overflow      uint64 // decided on hashed budgets, because max_keys keys had a place
 	// Completed is the number of calls that reported Done, and ResponseTime their
-	// total duration. A call counts for the rule that its decision names.
+	// total duration. A call counts for the rule that its decision names. Above about
+	// 2,000 calls a second, ResponseTime is estimated from a random sample.
 	Completed    uint64
 	ResponseTime time.Duration
 	Keys         int        // that have state in this process
 	TopKeys      []KeyStats // the busiest of late, busiest first
+	TopRefused   []KeyStats // those with the most refusals of late, a shadow rule's too
 	// LabelMissing is set if every request since the rules last changed lacked one
 	// of the rule's `per` labels, and there was at least one.
 	LabelMissing bool
 }
 
-// KeyStats is the traffic of one key since it became one of the busiest. Under
-// contention some requests are left out, and so are a cluster shadow rule's
-// refusals that came from the leader after their callers had gone on.
+// KeyStats is the traffic of one key since it became one of the top keys. Above
+// about 2,000 admissions a second in its rule, or as many refusals, those are
+// estimated from a random sample. The key of requests that lack their label is "(none)".
 type KeyStats struct {
 	Key              string
 	Offered, Refused uint64
@@ -55,6 +53,7 @@ type BreakerStats struct {
 // ClusterStats describes a controller's connection to its cluster.
 type ClusterStats struct {
 	Leader         string // its address; empty while there is no connection
+	StandIn        string // the address of the node that decides while the leader is away, if any
 	Revision       uint64 // of the cluster's rules; 0 before the first
 	Fallback       bool   // cluster rules are being decided without the leader
 	FallbackReason string
@@ -86,36 +85,33 @@ func (c *Controller) Stats() Stats {
 
 func (r *rule) stats(now int64) RuleStats {
 	s := r.state
-	if !r.cluster {
-		s.lock(now)
-		s.Keys.Store(int64(s.budgets.Len()))
-		s.mu.Unlock()
+	if s.single != nil {
+		s.lock(now) // counts what passed the gate
+		s.single.mu.Unlock()
 	}
+	admitted, refused, completed := s.totals()
 	stats := RuleStats{
 		Name:          r.Name,
-		Admitted:      s.Admitted.Load(),
-		Refused:       s.Refused.Load(),
+		Admitted:      s.Admitted.Load() + admitted,
+		Refused:       s.Refused.Load() + refused,
 		Queued:        s.Queued.Load(),
 		ShadowRefused: s.ShadowRefused.Load(),
 		Fallback:      s.Fallback.Load(),
 		Overflow:      s.Overflow.Load(),
-		Completed:     s.Completed.Load(),
-		ResponseTime:  time.Duration(s.ResponseNanos.Load()),
+		Completed:     completed,
+		ResponseTime:  time.Duration(s.responseNanos.Load()),
 	}
-	if r.Keyed() {
-		stats.Keys, stats.TopKeys = int(s.Keys.Load()), s.top.list(now)
-		stats.LabelMissing = r.labels.alwaysMissing()
+	for _, sampled := range [...]*sampler{&s.admissions, &s.refusals, &s.completions} {
+		sampled.review(now)
+	}
+	if !r.Keyed() {
+		return stats
+	}
+	stats.Keys, stats.LabelMissing = int(s.Keys.Load()), r.labels.alwaysMissing()
+	stats.TopKeys, stats.TopRefused = s.keys.list(now)
+	if s.keyed != nil {
+		s.sweep(now)
+		stats.Keys, stats.Overflow = s.keyed.Len(), s.keyed.Overflowed()
 	}
 	return stats
-}
-
-// shownKey names the two keys that no caller sent.
-func shownKey(key string) string {
-	switch key {
-	case limit.Overflow:
-		return "(overflow)"
-	case "":
-		return "(none)"
-	}
-	return key
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,11 +12,13 @@ import (
 // ticket is what an admitted request holds until it ends or is cancelled.
 type ticket struct {
 	controller *Controller
-	at, count  int64
-	claims     []claim
+	at, count  int64 // count is what system protection was told
 	passes     []pass
 	system     *system.Guard
-	ended      atomic.Bool
+
+	mu               sync.Mutex
+	claims           []claim
+	ended, cancelled bool
 }
 
 type pass struct {
@@ -90,12 +93,27 @@ func (t *ticket) pass(c *circuit, now int64) (retryAfter time.Duration, ok bool)
 	return retryAfter, ok
 }
 
-// finish frees what the request held, and reports whether it was still open.
-func (t *ticket) finish(began int64, known, failed bool) bool {
-	if t.ended.Swap(true) {
+// end frees the slots, and on a cancellation the tokens too. It reports whether the
+// ticket was still open.
+func (t *ticket) end(cancel bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended {
 		return false
 	}
-	t.controller.giveBack(t.claims, t.count, true)
+	t.ended, t.cancelled = true, cancel
+	t.controller.giveBack(t.claims, !cancel)
+	return true
+}
+
+// finish frees what the request held, and reports whether it was still open.
+func (t *ticket) finish(began int64, known, failed bool) bool {
+	if !t.end(false) {
+		return false
+	}
+	if len(t.passes) == 0 && t.system == nil {
+		return true
+	}
 	now := t.controller.clock()
 	took := time.Duration(max(0, now-began))
 	for _, p := range t.passes {
@@ -118,10 +136,9 @@ func (t *ticket) finish(began int64, known, failed bool) bool {
 
 // cancel undoes the request, if there is a ticket.
 func (t *ticket) cancel() {
-	if t == nil || t.ended.Swap(true) {
+	if t == nil || !t.end(true) {
 		return
 	}
-	t.controller.giveBack(t.claims, t.count, false)
 	for _, p := range t.passes {
 		p.circuit.Abandon(p.Pass)
 		p.circuit.calls.Add(-1)

@@ -1,13 +1,9 @@
 package flow
 
-import (
-	"time"
-
-	"github.com/sluice/sluice/internal/limit"
-)
+import "time"
 
 // admit fills in an admission: the longest wait, and the rule with least left.
-func (d *Decision) admit(claims []claim) {
+func (d *Decision) admit(claims []claim, how style) {
 	d.Allowed = true
 	var tightest *claim
 	for i := range claims {
@@ -24,53 +20,70 @@ func (d *Decision) admit(claims []claim) {
 	if tightest == nil {
 		return
 	}
-	d.Rule, d.Remaining, d.params = tightest.Rule.Name, tightest.Remaining, tightest.Rule.For(tightest.Key, "")
+	d.Rule, d.Remaining, d.params = tightest.Rule.Name, tightest.Remaining, tightest.limits()
 	if tightest.Charged {
 		d.state = tightest.rule.state
 	}
+	if how.unspent && d.Remaining >= 0 {
+		d.Remaining += tightest.Count
+	}
+}
+
+// outlasts reports that c refuses for longer than other does.
+func (c *claim) outlasts(other *claim) bool {
+	return !other.Never && (c.Never || c.RetryAfter > other.RetryAfter)
+}
+
+// worstOf returns the claim that refuses for longest, or nil if none refuses.
+func worstOf(claims []claim) (worst *claim) {
+	for i := range claims {
+		if c := &claims[i]; c.Vetoes() && (worst == nil || c.outlasts(worst)) {
+			worst = c
+		}
+	}
+	return worst
 }
 
 // refuseBy fills in a refusal from the claim that holds out longest.
 func (d *Decision) refuseBy(claims []claim, reason Reason, how style) {
-	var worst *claim
-	for i := range claims {
-		if c := &claims[i]; c.Vetoes() && (worst == nil || c.RetryAfter > worst.RetryAfter) {
-			worst = c
-		}
-	}
-	if worst == nil || reason == ReasonCancelled {
+	worst := worstOf(claims)
+	switch {
+	case worst == nil || reason == ReasonCancelled:
 		d.refuse(reason, "", 0)
 		return
-	}
-	if worst.Late && how.deadline {
+	case worst.Never:
+		reason = ReasonTooLarge
+	case worst.Blocked:
+		reason = ReasonBlocked
+	case worst.Late && how.deadline:
 		reason = ReasonDeadline
 	}
 	d.refuse(reason, worst.Rule.Name, time.Duration(worst.RetryAfter))
-	d.Remaining, d.params = worst.Remaining, worst.Rule.For(worst.Key, "")
+	d.Remaining, d.params = worst.Remaining, worst.limits()
 }
 
 // count adds a decision to the statistics of the rules that made it. A rule that
 // would have admitted a request that another refused counts nothing.
-func count(claims []claim, tokens int64, d *Decision) {
+func count(claims []claim, d *Decision) {
 	if d.Reason == ReasonCancelled {
 		return
 	}
-	n := uint64(tokens)
 	for i := range claims {
 		c, s := &claims[i], claims[i].rule.state
-		if !c.rule.cluster && c.Key == limit.Overflow {
-			s.Overflow.Add(n)
+		n := uint64(c.Count)
+		if !c.OK {
+			n = max(n, 1) // a request with no cost in the rule's unit asked for one token to be left
 		}
 		switch {
-		case !c.checks || (!d.Allowed && !c.Vetoes()):
+		case !c.checks || n == 0 || (!d.Allowed && !c.Vetoes()):
 			continue
 		case c.Pending != nil:
 		case c.Vetoes():
-			s.Refused.Add(n)
+			s.stripe().refused.Add(n)
 		case !c.OK:
 			s.ShadowRefused.Add(n)
 		default:
-			s.Admitted.Add(n)
+			s.stripe().admitted.Add(n)
 			if c.Wait > 0 && !c.Rule.Shadow {
 				s.Queued.Add(n)
 			}
@@ -78,8 +91,10 @@ func count(claims []claim, tokens int64, d *Decision) {
 		if c.rule.cluster && c.Pending == nil && d.Source == SourceFallback {
 			s.Fallback.Add(n)
 		}
-		if c.Rule.Keyed() {
-			s.top.add(c.Key, n, !c.OK, d.at)
+		if c.OK {
+			s.sampleAdmission(c.Key, n, d.at)
+		} else {
+			s.sampleRefusal(c.Key, n, d.at)
 		}
 	}
 }

@@ -32,6 +32,7 @@ type Rule struct {
 	part      float64 // of every limit; below 1 only in a Share
 	zone      *time.Location
 	overrides map[string]*Params
+	tiers     map[string]Terms
 	zones     zones
 	recent    atomic.Pointer[recentParams] // made by the first request with terms
 }
@@ -67,7 +68,9 @@ func compile(r *rules.Rule, clients int, part float64) *Rule {
 		c.Durable = c.Durable || p.Long()
 	}
 	if r.Tiers != nil {
-		for _, l := range r.Tiers.Limits {
+		c.tiers = make(map[string]Terms, len(r.Tiers.Limits))
+		for name, l := range r.Tiers.Limits {
+			c.tiers[name] = MakeTerms(-1, name, "")
 			c.Durable = c.Durable || c.paramsOf(l, c.zone).Long()
 		}
 	}
@@ -155,7 +158,7 @@ func (r *Rule) withTerms(base *Params, terms Terms) *Params {
 	if own >= 0 && !r.uniform {
 		l = r.Limit
 		l.Count = float64(own)
-	} else if base == r.Params && r.HasTier(tier) {
+	} else if base == r.Params && r.tiers[tier] != "" {
 		l = r.Tiers.Limits[tier]
 	}
 	if r.TimezoneLabel != "" {
@@ -167,13 +170,17 @@ func (r *Rule) withTerms(base *Params, terms Terms) *Params {
 	return p
 }
 
-// HasTier reports whether the rule gives a tier of this name a limit.
-func (r *Rule) HasTier(name string) bool {
-	if r.Tiers == nil {
-		return false
+// Terms is [MakeTerms] without a tier that the rule does not have. A tier alone takes
+// no allocation.
+func (r *Rule) Terms(own int64, tier, zone string) Terms {
+	terms, known := r.tiers[tier]
+	if !known {
+		tier = ""
 	}
-	_, ok := r.Tiers.Limits[name]
-	return ok
+	if own < 0 && zone == "" {
+		return terms
+	}
+	return MakeTerms(own, tier, zone)
 }
 
 // KnowsZone reports whether a request may name this time zone.

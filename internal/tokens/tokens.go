@@ -9,33 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/guard/system"
 	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/rules"
 )
 
 // ErrNoOutcome makes a decision's Done free its slots without telling
 // breakers anything. A front door never learns how the call went.
 var ErrNoOutcome = errors.New("the outcome of the call is not known")
-
-// Wiring is what our own packages may set on a new controller.
-type Wiring struct {
-	Clock   func() int64   // default: NewClock()
-	Clients int            // the fleet's size, for per_node; default 1
-	Sampler system.Sampler // default: this host or container
-	Source  Source         // decides cluster rules; default: the controller itself
-	Attach  func(Feed)     // given the way to change the rules of a controller with a Source
-}
-
-// Feed changes the rules of a controller that a cluster feeds.
-type Feed interface {
-	// Set puts a rule set in force. A provisional one stands in until the
-	// cluster's arrives.
-	Set(set *rules.Set, clients int, provisional bool) error
-	// Override puts a set in front of it, whose rules all act per process; nil
-	// takes it away.
-	Override(set *rules.Set) error
-}
 
 // Source decides cluster rules. Its methods are called concurrently.
 type Source interface {
@@ -46,7 +25,7 @@ type Source interface {
 	// Take decides a call's claims, and charges all of them or none.
 	Take(ctx context.Context, now int64, call *Call)
 	// Give returns the tokens, or frees the slots, of a charged claim.
-	Give(claim Claim, count int64)
+	Give(claim Claim)
 	// Settle brings the meters up to date and describes the connection.
 	Settle() Status
 }
@@ -54,6 +33,7 @@ type Source interface {
 // Status describes a source's connection.
 type Status struct {
 	Leader         string
+	StandIn        string
 	Revision       uint64
 	Fallback       bool
 	FallbackReason string
@@ -74,8 +54,19 @@ type Meter struct {
 	Gate limit.Gate
 
 	Admitted, Refused, Queued, ShadowRefused, Fallback, Overflow atomic.Uint64
-	Completed, ResponseNanos                                     atomic.Uint64
 	Keys                                                         atomic.Int64
+
+	// OnShadowRefusal, if set, is told the key of each refusal that RefuseShadow counts.
+	OnShadowRefusal func(key string, n uint64, now int64)
+}
+
+// RefuseShadow counts the refusal of a pending claim.
+func (m *Meter) RefuseShadow(c *Claim, now int64) {
+	n := uint64(max(c.Count, 1))
+	m.ShadowRefused.Add(n)
+	if m.OnShadowRefusal != nil {
+		m.OnShadowRefusal(c.Key, n, now)
+	}
 }
 
 // Shut shuts the gate and counts what it decided.
@@ -90,7 +81,7 @@ func (m *Meter) Shut() (taken, refused int64) {
 	return taken, refused
 }
 
-// Call asks for the same count from several budgets.
+// Call asks for tokens from several budgets, all or none.
 type Call struct {
 	Claims   []Claim
 	Count    int64
@@ -105,8 +96,10 @@ type Call struct {
 
 // Claim is one budget's part in a call.
 type Claim struct {
-	Rule *limit.Rule
-	Key  string
+	Rule  *limit.Rule
+	Key   string
+	Terms limit.Terms
+	Count int64 // 0 needs something left, and spends nothing
 
 	limit.Verdict
 	Charged bool

@@ -108,14 +108,14 @@ func newPlayer(set *rules.Set, r io.Reader, opts Options) (*player, error) {
 	}
 	p := &player{opts: opts}
 	var err error
-	p.ctl, err = flow.New(set, func(w *tokens.Wiring) {
-		w.Clock = func() int64 { return int64(p.now) }
-		w.Clients = max(opts.Clients, 1)
-		w.Sampler = func() system.Sample { return system.Sample{} }
-	})
-	if err != nil {
+	if p.ctl, err = flow.New(set); err != nil {
 		return nil, err
 	}
+	tokens.Inside(p.ctl).Wire(tokens.Wiring{
+		Clock:   func() int64 { return int64(p.now) },
+		Clients: max(opts.Clients, 1),
+		Sampler: func() system.Sample { return system.Sample{} },
+	})
 	p.needs = newNeeds(p.ctl.Rules())
 	if p.trace, err = openTrace(r, p.needs.labels); err != nil {
 		return nil, err

@@ -60,7 +60,7 @@ func TestDecisions(t *testing.T) {
 		},
 		{
 			name:  "key stays with its resource's rules",
-			rules: "rules: [{resource: a, limit: 9/s, per: user}, {resource: b, limit: 9/s, per: origin}]\naccess: [{resource: a, allow: [web]}]",
+			rules: "rules: [{resource: a, limit: 9/s, per: user}, {resource: b, limit: 9/s, per: origin}]\naccess: [{resource: a, deny: [ann]}]",
 			trace: "t_us,resource,key 0,a,ann", want: header + "0,1,0",
 		},
 		{

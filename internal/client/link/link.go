@@ -118,10 +118,9 @@ func New(config Config) (*Link, error) {
 		Timeout: int64(config.Timeout), ExpectedNodes: expected,
 	}, l.clock())
 	var err error
-	l.controller, err = flow.New(nil, func(w *tokens.Wiring) {
-		w.Clock, w.Source, w.Attach = l.clock, source{l}, func(f tokens.Feed) { l.rules.feed = f }
-	})
-	if err == nil {
+	if l.controller, err = flow.New(nil); err == nil {
+		tokens.Inside(l.controller).Wire(tokens.Wiring{Clock: l.clock, Source: source{l}})
+		l.rules.feed = tokens.Inside(l.controller)
 		err = l.startRules(cached, expected)
 	}
 	if err != nil {

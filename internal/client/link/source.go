@@ -88,10 +88,10 @@ func (s source) Take(ctx context.Context, now int64, call *tokens.Call) {
 	}
 }
 
-func (s source) Give(claim tokens.Claim, count int64) {
+func (s source) Give(claim tokens.Claim) {
 	now := s.clock()
 	s.mu.Lock()
-	s.wallet.Give(now, &claim, count)
+	s.wallet.Give(now, &claim, claim.Count)
 	s.unlock(now)
 }
 

@@ -40,9 +40,10 @@ func New(t testing.TB, file string) *Node {
 	}
 	n := &Node{joined: map[string]int{}, alerts: map[string]string{}}
 	n.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
-	if n.Ctl, err = flow.New(set, func(w *tokens.Wiring) { w.Clock = n.now.Load }); err != nil {
+	if n.Ctl, err = flow.New(set); err != nil {
 		t.Fatal(err)
 	}
+	tokens.Inside(n.Ctl).Wire(tokens.Wiring{Clock: n.now.Load})
 	return n
 }
 

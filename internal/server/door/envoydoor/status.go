@@ -15,7 +15,7 @@ import (
 func describe(d *flow.Decision) *rlsv3.RateLimitResponse_DescriptorStatus {
 	out := &rlsv3.RateLimitResponse_DescriptorStatus{Code: rlsv3.RateLimitResponse_OK}
 	reset := d.Reset()
-	if !d.Allowed {
+	if !d.Allowed && d.Reason != flow.ReasonTogether {
 		out.Code, reset = rlsv3.RateLimitResponse_OVER_LIMIT, d.RetryAfter
 	}
 	limit := d.Limit()
