@@ -1,6 +1,6 @@
 const interval = 1000;
 /** With the interval, this reports a node that hangs within two seconds. */
-const slowAfter = 900;
+const slowAfter = 750;
 
 /** Runs one poll at a time, each second and on request, while the tab is in view. */
 export class Poller {
