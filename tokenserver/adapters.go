@@ -119,7 +119,7 @@ func (n *Node) linkTemplate(guard *auth.Guard) link.Config {
 		Name: n.config.Name, Timeout: n.config.Timeout, ExpectedNodes: n.config.ExpectedNodes, Logger: n.log,
 		Annotate: n.annotate,
 		Dial:     wire.NewDial(guard.Credentials(), nil),
-		Local:    func(ctx context.Context) (link.Stream, bool) { return n.grant.Local(auth.Trusted(ctx)) },
+		Local:    n.grant.Local,
 	}
 }
 

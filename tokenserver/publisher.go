@@ -84,12 +84,10 @@ func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
 	if err == nil {
 		set, err = set.Resolved()
 	}
-	if err == nil {
-		err = p.grant.SetRules(r.Namespace, r.Number, r.Rules)
-	}
 	if err != nil {
 		return publishedSet{}, err
 	}
+	p.grant.SetRules(r.Namespace, r.Number, r.Rules, set)
 	p.fleet.SetRules(r.Namespace, r.Number, set)
 	if _, err := p.links.open(r.Namespace, set); err != nil && !errors.Is(err, ErrClosed) {
 		return publishedSet{}, err

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
-	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
@@ -135,7 +134,7 @@ func TestPushNamesAClientThatLags(t *testing.T) {
 	conn := must(dial.Conn(node.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
 	defer conn.Close()
 	stream := must(wire.NewTokensClient(conn).Exchange(patient(t)))(t)
-	noError(t, stream.Send(&wire.ClientMessage{Hello: &wire.Hello{Protocol: wallet.Protocol, ClientId: "1", Name: "frozen", Namespace: "default"}}))
+	noError(t, stream.Send(&wire.ClientMessage{Hello: &wire.Hello{Protocol: wire.LeaderProtocol, ClientId: "1", Name: "frozen", Namespace: "default"}}))
 	must(stream.Recv())(t)
 
 	result := must(node.Admin().Push(patient(t), perHour(20), admin.Change{}))(t)

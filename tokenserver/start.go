@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/server/adminserver"
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
-	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
@@ -42,7 +42,7 @@ func Start(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := ledger.NewStore()
+	store := replica.NewStore()
 	n := &Node{config: config, log: config.Logger, machine: state.New(store)}
 	n.life, n.stop = context.WithCancelCause(context.Background())
 
@@ -72,14 +72,15 @@ func Start(config Config) (*Node, error) {
 	n.servers.start()
 	n.workers.Go(n.follow)
 	n.workers.Go(n.lead)
+	n.workers.Go(n.grant.Run)
 	n.workers.Go(n.seed)
 	return n, nil
 }
 
-func newMachine() *state.Machine { return state.New(ledger.NewStore()) }
+func newMachine() *state.Machine { return state.New(replica.NewStore()) }
 
 // assemble makes the parts of a node, and starts none.
-func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
+func (n *Node) assemble(guard *auth.Guard, store *replica.Store) {
 	n.peers = newPeers(n.cluster, guard.DialOptions())
 	n.notes = fleet.NewNotes(n.log)
 	n.fleet = fleet.New(fleet.Config{Status: n.fleetStatus, Clients: n.fleetClients, Dial: n.peers.dial})
@@ -88,7 +89,8 @@ func (n *Node) assemble(guard *auth.Guard, store *ledger.Store) {
 		Commit: n.commitCheckpoint, Leader: n.otherLeader, Dial: wire.NewDial(guard.Credentials(), nil), Refuses: n.peers.refuses,
 		Authorize: func(ctx context.Context, name string) error { return auth.Require(ctx, auth.RoleClient, name) },
 		Address:   n.Addr(), Voters: n.voters,
-		OnReport: n.fleet.Report,
+		NewFormat: func() error { return host.InsideOf(n.cluster).UseFormat(2) },
+		OnReport:  n.fleet.Report,
 	})
 	n.links = newLinks(n.config, n.linkTemplate(guard))
 	n.control = adminserver.New(adminserver.Config{

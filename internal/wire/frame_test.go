@@ -48,7 +48,7 @@ func framed(t testing.TB, messages ...message) []byte {
 func TestAReusedMessageKeepsNothingOfTheLast(t *testing.T) {
 	sent := []message{
 		&ServerMessage{Welcome: &Welcome{Nodes: []string{"a:1", "b:2"}}, Rules: &RuleSet{Json: bytes.Repeat([]byte("x"), 3*largeFrame)}},
-		&ServerMessage{Answers: []*Answer{{Id: 1, Ok: true, Lease: &Lease{Count: 5, Life: 9}}, {Id: 2, Hold: 3}}},
+		&ServerMessage{Answers: []*Answer{{Id: 1, Ok: true, Lease: &Lease{Count: 5, Life: 9}}, {Id: 2, RefuseFor: 3}}},
 		&ServerMessage{},
 		answers(1000),
 		&ServerMessage{Answers: []*Answer{{Id: 3}, {Id: 4, Lease: &Lease{Wait: 1}}}},

@@ -25,12 +25,12 @@ type ClientMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in the first message, which has nothing else.
 	Hello *Hello `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
-	// Grows with each message for the life of the client, across streams.
+	// One counter numbers a client's messages, on all its streams, and its entries.
 	Seq uint64 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
 	// Applied before the asks.
 	Entries []*Entry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
 	Asks    []*Ask   `protobuf:"bytes,4,rep,name=asks,proto3" json:"asks,omitempty"`
-	// The client is deciding by its shares, so the leader keeps them aside.
+	// The client is deciding without the leader, which therefore keeps its shares in reserve.
 	Fallback bool `protobuf:"varint,5,opt,name=fallback,proto3" json:"fallback,omitempty"`
 	// The last ServerMessage.shares_version that the client has applied.
 	SharesVersion uint64 `protobuf:"varint,6,opt,name=shares_version,json=sharesVersion,proto3" json:"shares_version,omitempty"`
@@ -42,7 +42,20 @@ type ClientMessage struct {
 	Callers uint32  `protobuf:"varint,9,opt,name=callers,proto3" json:"callers,omitempty"`
 	Report  *Report `protobuf:"bytes,10,opt,name=report,proto3" json:"report,omitempty"`
 	// The client has stopped deciding, so its shares and slots are free.
-	Goodbye       bool `protobuf:"varint,11,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	Goodbye bool `protobuf:"varint,11,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	// The client has entries below this seq that did not fit in the message.
+	Backlog bool `protobuf:"varint,12,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	// Someone waits for this message to be committed.
+	Commit bool `protobuf:"varint,13,opt,name=commit,proto3" json:"commit,omitempty"`
+	// With a goodbye: a stand-in has entries of this client, and may yet report them.
+	Mirrored bool `protobuf:"varint,14,opt,name=mirrored,proto3" json:"mirrored,omitempty"`
+	// To a stand-in: the checkpoints that the client needs hold its entries up to this one.
+	Durable uint64 `protobuf:"varint,15,opt,name=durable,proto3" json:"durable,omitempty"`
+	// To a stand-in: the client has forgotten what the checkpoints up to this
+	// instant hold, so a replica that lacks them cannot stand in for it.
+	Needs int64 `protobuf:"fixed64,16,opt,name=needs,proto3" json:"needs,omitempty"`
+	// In a stand-in's report: whose entries these are.
+	ClientId      string `protobuf:"bytes,17,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,9 +167,51 @@ func (x *ClientMessage) GetGoodbye() bool {
 	return false
 }
 
+func (x *ClientMessage) GetBacklog() bool {
+	if x != nil {
+		return x.Backlog
+	}
+	return false
+}
+
+func (x *ClientMessage) GetCommit() bool {
+	if x != nil {
+		return x.Commit
+	}
+	return false
+}
+
+func (x *ClientMessage) GetMirrored() bool {
+	if x != nil {
+		return x.Mirrored
+	}
+	return false
+}
+
+func (x *ClientMessage) GetDurable() uint64 {
+	if x != nil {
+		return x.Durable
+	}
+	return 0
+}
+
+func (x *ClientMessage) GetNeeds() int64 {
+	if x != nil {
+		return x.Needs
+	}
+	return 0
+}
+
+func (x *ClientMessage) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The version of this protocol: 1.
+	// 1 for a client's stream to the leader, and 2 for the other kinds.
 	Protocol uint32 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	// Unique to one run of one client.
 	ClientId string `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
@@ -169,13 +224,23 @@ type Hello struct {
 	Door bool `protobuf:"varint,6,opt,name=door,proto3" json:"door,omitempty"`
 	// SHA-256 of the RuleSet.json that the client holds.
 	RulesDigest []byte `protobuf:"bytes,7,opt,name=rules_digest,json=rulesDigest,proto3" json:"rules_digest,omitempty"`
-	// What the last leader gave it. A new leader keeps aside all that is unclaimed.
+	// What the last leader gave it. A new leader keeps in reserve all that is unclaimed.
 	Even   *Even    `protobuf:"bytes,8,opt,name=even,proto3" json:"even,omitempty"`
 	Shares []*Share `protobuf:"bytes,9,rep,name=shares,proto3" json:"shares,omitempty"`
 	// Leaders that the client cannot reach itself, and asks to be relayed to.
 	RelayTo []string `protobuf:"bytes,10,rep,name=relay_to,json=relayTo,proto3" json:"relay_to,omitempty"`
 	// Set by the node that relays.
-	Relayed       bool `protobuf:"varint,11,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	Relayed bool `protobuf:"varint,11,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	// The shares above are what is left after the client's entries up to this one.
+	Seq uint64 `protobuf:"varint,12,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The stream is for the node at this address, as a stand-in. Another node relays it.
+	StandIn string `protobuf:"bytes,13,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
+	// The stream carries a stand-in's report to the leader.
+	Report bool `protobuf:"varint,14,opt,name=report,proto3" json:"report,omitempty"`
+	// As in ClientMessage.
+	Needs int64 `protobuf:"fixed64,15,opt,name=needs,proto3" json:"needs,omitempty"`
+	// The client knows of no stand-in, so a node that knows of no leader answers at once.
+	LacksStandIns bool `protobuf:"varint,16,opt,name=lacks_stand_ins,json=lacksStandIns,proto3" json:"lacks_stand_ins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +352,41 @@ func (x *Hello) GetRelayed() bool {
 	return false
 }
 
+func (x *Hello) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Hello) GetStandIn() string {
+	if x != nil {
+		return x.StandIn
+	}
+	return ""
+}
+
+func (x *Hello) GetReport() bool {
+	if x != nil {
+		return x.Report
+	}
+	return false
+}
+
+func (x *Hello) GetNeeds() int64 {
+	if x != nil {
+		return x.Needs
+	}
+	return 0
+}
+
+func (x *Hello) GetLacksStandIns() bool {
+	if x != nil {
+		return x.LacksStandIns
+	}
+	return false
+}
+
 // Ask asks for tokens from one budget.
 type Ask struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -294,7 +394,7 @@ type Ask struct {
 	Id   uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Rule uint64 `protobuf:"fixed64,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	Key  string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
-	// 0 asks only for a lease.
+	// 0 with a want asks only for a lease. 0 without one needs something left.
 	Count int64 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	// The longest the caller will queue; unset, as long as the rule allows.
 	Patience *int64 `protobuf:"varint,5,opt,name=patience,proto3,oneof" json:"patience,omitempty"`
@@ -307,7 +407,13 @@ type Ask struct {
 	Want    int64 `protobuf:"varint,9,opt,name=want,proto3" json:"want,omitempty"`
 	Holding int64 `protobuf:"varint,10,opt,name=holding,proto3" json:"holding,omitempty"`
 	// Tokens that callers asked of this rule since the client last said.
-	Offered       int64 `protobuf:"varint,11,opt,name=offered,proto3" json:"offered,omitempty"`
+	Offered int64 `protobuf:"varint,11,opt,name=offered,proto3" json:"offered,omitempty"`
+	// The request's own limit, tier and time zone.
+	Terms string `protobuf:"bytes,12,opt,name=terms,proto3" json:"terms,omitempty"`
+	// With peek: describe the budget.
+	Usage bool `protobuf:"varint,13,opt,name=usage,proto3" json:"usage,omitempty"`
+	// With peek: change the budget, and answer once that is committed and in force.
+	Adjustment    *Adjustment `protobuf:"bytes,14,opt,name=adjustment,proto3" json:"adjustment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -419,7 +525,90 @@ func (x *Ask) GetOffered() int64 {
 	return 0
 }
 
-// Entry tells the ledger of something that happened at the client.
+func (x *Ask) GetTerms() string {
+	if x != nil {
+		return x.Terms
+	}
+	return ""
+}
+
+func (x *Ask) GetUsage() bool {
+	if x != nil {
+		return x.Usage
+	}
+	return false
+}
+
+func (x *Ask) GetAdjustment() *Adjustment {
+	if x != nil {
+		return x.Adjustment
+	}
+	return nil
+}
+
+type Adjustment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1 resets the budget, 2 grants it tokens, 3 blocks it for a duration, 4 unblocks it.
+	Kind   uint32 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Amount int64  `protobuf:"varint,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	// Of all adjustments with this name the first counts.
+	Once          string `protobuf:"bytes,3,opt,name=once,proto3" json:"once,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adjustment) Reset() {
+	*x = Adjustment{}
+	mi := &file_sluice_v1_tokens_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adjustment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adjustment) ProtoMessage() {}
+
+func (x *Adjustment) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_tokens_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adjustment.ProtoReflect.Descriptor instead.
+func (*Adjustment) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Adjustment) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Adjustment) GetAmount() int64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
+}
+
+func (x *Adjustment) GetOnce() string {
+	if x != nil {
+		return x.Once
+	}
+	return ""
+}
+
+// Entry tells a node of something that happened at the client.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rule  uint64                 `protobuf:"fixed64,1,opt,name=rule,proto3" json:"rule,omitempty"`
@@ -431,14 +620,28 @@ type Entry struct {
 	// As in Ask.
 	Offered int64 `protobuf:"varint,5,opt,name=offered,proto3" json:"offered,omitempty"`
 	// How warm the budget became in fallback, as a fraction of its full rate.
-	Warmth        float64 `protobuf:"fixed64,6,opt,name=warmth,proto3" json:"warmth,omitempty"`
+	Warmth float64 `protobuf:"fixed64,6,opt,name=warmth,proto3" json:"warmth,omitempty"`
+	// Its place in the client's log. A node counts each place once, whoever brings
+	// it. 0 for a change of slots or a report of demand, which are not logged.
+	Seq uint64 `protobuf:"varint,7,opt,name=seq,proto3" json:"seq,omitempty"`
+	// For a grant, the message that asked the leader for it, whose checkpoint may hold it.
+	Asked uint64 `protobuf:"varint,8,opt,name=asked,proto3" json:"asked,omitempty"`
+	// For a grant, the message that asked for it on this very stream to a stand-in.
+	AskedHere uint64 `protobuf:"varint,9,opt,name=asked_here,json=askedHere,proto3" json:"asked_here,omitempty"`
+	Terms     string `protobuf:"bytes,10,opt,name=terms,proto3" json:"terms,omitempty"`
+	// The count is a true cost, which is charged even if it leaves a debt.
+	Cost bool `protobuf:"varint,11,opt,name=cost,proto3" json:"cost,omitempty"`
+	// Of all settlements with this name the first counts. Its entries have one seq.
+	Once string `protobuf:"bytes,12,opt,name=once,proto3" json:"once,omitempty"`
+	// The rule's ban on the key began at the given instant.
+	Banned        bool `protobuf:"varint,13,opt,name=banned,proto3" json:"banned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[3]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +653,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[3]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +666,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{3}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Entry) GetRule() uint64 {
@@ -508,13 +711,63 @@ func (x *Entry) GetWarmth() float64 {
 	return 0
 }
 
+func (x *Entry) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Entry) GetAsked() uint64 {
+	if x != nil {
+		return x.Asked
+	}
+	return 0
+}
+
+func (x *Entry) GetAskedHere() uint64 {
+	if x != nil {
+		return x.AskedHere
+	}
+	return 0
+}
+
+func (x *Entry) GetTerms() string {
+	if x != nil {
+		return x.Terms
+	}
+	return ""
+}
+
+func (x *Entry) GetCost() bool {
+	if x != nil {
+		return x.Cost
+	}
+	return false
+}
+
+func (x *Entry) GetOnce() string {
+	if x != nil {
+		return x.Once
+	}
+	return ""
+}
+
+func (x *Entry) GetBanned() bool {
+	if x != nil {
+		return x.Banned
+	}
+	return false
+}
+
 type ServerMessage struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Welcome *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
 	// Beside a welcome, it names the leader that the stream is relayed to.
 	Redirect *Redirect `protobuf:"bytes,2,opt,name=redirect,proto3" json:"redirect,omitempty"`
 	Now      int64     `protobuf:"fixed64,3,opt,name=now,proto3" json:"now,omitempty"`
-	// The last ClientMessage.seq that this ledger has applied.
+	// The last ClientMessage.seq that this node has applied or, in a welcome, how
+	// far it has counted.
 	Acked uint64 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
 	// The last one whose effects are committed, and so known to any later leader.
 	Durable uint64 `protobuf:"varint,5,opt,name=durable,proto3" json:"durable,omitempty"`
@@ -526,14 +779,20 @@ type ServerMessage struct {
 	SharesVersion uint64   `protobuf:"varint,9,opt,name=shares_version,json=sharesVersion,proto3" json:"shares_version,omitempty"`
 	Rules         *RuleSet `protobuf:"bytes,10,opt,name=rules,proto3" json:"rules,omitempty"`
 	// The leader is stepping down, and takes nothing more on this stream.
-	Handover      bool `protobuf:"varint,11,opt,name=handover,proto3" json:"handover,omitempty"`
+	Handover bool      `protobuf:"varint,11,opt,name=handover,proto3" json:"handover,omitempty"`
+	StandIns *StandIns `protobuf:"bytes,12,opt,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
+	// The leader is new and has not yet heard what was spent without it, so keys
+	// should stay with the stand-in.
+	KeysPending bool `protobuf:"varint,13,opt,name=keys_pending,json=keysPending,proto3" json:"keys_pending,omitempty"`
+	// Beside durable, the instant of the checkpoint that made it so.
+	CheckpointAt  int64 `protobuf:"fixed64,14,opt,name=checkpoint_at,json=checkpointAt,proto3" json:"checkpoint_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServerMessage) Reset() {
 	*x = ServerMessage{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[4]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +804,7 @@ func (x *ServerMessage) String() string {
 func (*ServerMessage) ProtoMessage() {}
 
 func (x *ServerMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[4]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +817,7 @@ func (x *ServerMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerMessage.ProtoReflect.Descriptor instead.
 func (*ServerMessage) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{4}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ServerMessage) GetWelcome() *Welcome {
@@ -638,6 +897,72 @@ func (x *ServerMessage) GetHandover() bool {
 	return false
 }
 
+func (x *ServerMessage) GetStandIns() *StandIns {
+	if x != nil {
+		return x.StandIns
+	}
+	return nil
+}
+
+func (x *ServerMessage) GetKeysPending() bool {
+	if x != nil {
+		return x.KeysPending
+	}
+	return false
+}
+
+func (x *ServerMessage) GetCheckpointAt() int64 {
+	if x != nil {
+		return x.CheckpointAt
+	}
+	return 0
+}
+
+// StandIns are the voters, in the order in which every client tries them.
+type StandIns struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Addresses     []string               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StandIns) Reset() {
+	*x = StandIns{}
+	mi := &file_sluice_v1_tokens_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StandIns) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StandIns) ProtoMessage() {}
+
+func (x *StandIns) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_tokens_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StandIns.ProtoReflect.Descriptor instead.
+func (*StandIns) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *StandIns) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Differs for each ledger. A new one has not heard of recent spending.
@@ -652,7 +977,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[5]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +989,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[5]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +1002,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{5}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Welcome) GetEpoch() uint64 {
@@ -711,7 +1036,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[6]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +1048,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[6]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +1061,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{6}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Redirect) GetLeader() string {
@@ -758,7 +1083,7 @@ type RuleSet struct {
 
 func (x *RuleSet) Reset() {
 	*x = RuleSet{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[7]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +1095,7 @@ func (x *RuleSet) String() string {
 func (*RuleSet) ProtoMessage() {}
 
 func (x *RuleSet) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[7]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +1108,7 @@ func (x *RuleSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleSet.ProtoReflect.Descriptor instead.
 func (*RuleSet) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{7}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RuleSet) GetRevision() uint64 {
@@ -812,22 +1137,31 @@ type Answer struct {
 	// It was refused only for the caller's patience.
 	Late       bool  `protobuf:"varint,6,opt,name=late,proto3" json:"late,omitempty"`
 	RetryAfter int64 `protobuf:"varint,7,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
-	// -1 if the leader does not know the rule.
+	// -1 if the node does not know the rule.
 	Remaining int64 `protobuf:"varint,8,opt,name=remaining,proto3" json:"remaining,omitempty"`
-	// For this long the client refuses, by itself, counts of hold_from or more
+	// For this long the client refuses, by itself, counts of refuse_from or more
 	// that have no priority and that no lease covers.
-	Hold     int64  `protobuf:"varint,9,opt,name=hold,proto3" json:"hold,omitempty"`
-	HoldFrom int64  `protobuf:"varint,10,opt,name=hold_from,json=holdFrom,proto3" json:"hold_from,omitempty"`
-	Lease    *Lease `protobuf:"bytes,11,opt,name=lease,proto3" json:"lease,omitempty"`
+	RefuseFor  int64  `protobuf:"varint,9,opt,name=refuse_for,json=refuseFor,proto3" json:"refuse_for,omitempty"`
+	RefuseFrom int64  `protobuf:"varint,10,opt,name=refuse_from,json=refuseFrom,proto3" json:"refuse_from,omitempty"`
+	Lease      *Lease `protobuf:"bytes,11,opt,name=lease,proto3" json:"lease,omitempty"`
 	// For a rule that warms up, the present rate as a fraction of the full one.
-	Warmth        float64 `protobuf:"fixed64,12,opt,name=warmth,proto3" json:"warmth,omitempty"`
+	Warmth float64 `protobuf:"fixed64,12,opt,name=warmth,proto3" json:"warmth,omitempty"`
+	// The count can never fit.
+	Never bool `protobuf:"varint,13,opt,name=never,proto3" json:"never,omitempty"`
+	// The key is banned or blocked, and whether this refusal began the ban.
+	Blocked bool `protobuf:"varint,14,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Banned  bool `protobuf:"varint,15,opt,name=banned,proto3" json:"banned,omitempty"`
+	// The answer to a usage or an adjustment.
+	Usage *Usage `protobuf:"bytes,16,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Why the ask cannot be carried out.
+	Error         string `protobuf:"bytes,17,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[8]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1173,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[8]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1186,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{8}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -911,16 +1245,16 @@ func (x *Answer) GetRemaining() int64 {
 	return 0
 }
 
-func (x *Answer) GetHold() int64 {
+func (x *Answer) GetRefuseFor() int64 {
 	if x != nil {
-		return x.Hold
+		return x.RefuseFor
 	}
 	return 0
 }
 
-func (x *Answer) GetHoldFrom() int64 {
+func (x *Answer) GetRefuseFrom() int64 {
 	if x != nil {
-		return x.HoldFrom
+		return x.RefuseFrom
 	}
 	return 0
 }
@@ -935,6 +1269,117 @@ func (x *Answer) GetLease() *Lease {
 func (x *Answer) GetWarmth() float64 {
 	if x != nil {
 		return x.Warmth
+	}
+	return 0
+}
+
+func (x *Answer) GetNever() bool {
+	if x != nil {
+		return x.Never
+	}
+	return false
+}
+
+func (x *Answer) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *Answer) GetBanned() bool {
+	if x != nil {
+		return x.Banned
+	}
+	return false
+}
+
+func (x *Answer) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Answer) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type Usage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         float64                `protobuf:"fixed64,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	Used          int64                  `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
+	Remaining     int64                  `protobuf:"varint,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	ResetsAt      int64                  `protobuf:"fixed64,4,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	BlockedUntil  int64                  `protobuf:"fixed64,5,opt,name=blocked_until,json=blockedUntil,proto3" json:"blocked_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_sluice_v1_tokens_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_tokens_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Usage) GetLimit() float64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Usage) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Usage) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
+}
+
+func (x *Usage) GetResetsAt() int64 {
+	if x != nil {
+		return x.ResetsAt
+	}
+	return 0
+}
+
+func (x *Usage) GetBlockedUntil() int64 {
+	if x != nil {
+		return x.BlockedUntil
 	}
 	return 0
 }
@@ -956,7 +1401,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[9]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1413,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[9]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1426,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{9}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Lease) GetCount() int64 {
@@ -1026,17 +1471,19 @@ type Share struct {
 	// Of the rule's rate.
 	Fraction float64 `protobuf:"fixed64,2,opt,name=fraction,proto3" json:"fraction,omitempty"`
 	// Whole concurrency slots or, on a long window, tokens of what remains.
-	Allowance int64   `protobuf:"varint,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
-	Warmth    float64 `protobuf:"fixed64,4,opt,name=warmth,proto3" json:"warmth,omitempty"`
+	Tokens int64   `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Warmth float64 `protobuf:"fixed64,4,opt,name=warmth,proto3" json:"warmth,omitempty"`
 	// The rule has gone quiet, and Even applies to it again.
-	Quiet         bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	Quiet bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// The tokens are what is left after the client's entries up to this one.
+	Seq           uint64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[10]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1495,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[10]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1508,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{10}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Share) GetRule() uint64 {
@@ -1078,9 +1525,9 @@ func (x *Share) GetFraction() float64 {
 	return 0
 }
 
-func (x *Share) GetAllowance() int64 {
+func (x *Share) GetTokens() int64 {
 	if x != nil {
-		return x.Allowance
+		return x.Tokens
 	}
 	return 0
 }
@@ -1099,6 +1546,13 @@ func (x *Share) GetQuiet() bool {
 	return false
 }
 
+func (x *Share) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
 // Even is a client's part of every rule for which it has no Share.
 type Even struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1115,7 +1569,7 @@ type Even struct {
 
 func (x *Even) Reset() {
 	*x = Even{}
-	mi := &file_sluice_v1_tokens_proto_msgTypes[11]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1581,7 @@ func (x *Even) String() string {
 func (*Even) ProtoMessage() {}
 
 func (x *Even) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_v1_tokens_proto_msgTypes[11]
+	mi := &file_sluice_v1_tokens_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1594,7 @@ func (x *Even) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Even.ProtoReflect.Descriptor instead.
 func (*Even) Descriptor() ([]byte, []int) {
-	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{11}
+	return file_sluice_v1_tokens_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Even) GetFraction() float64 {
@@ -1175,7 +1629,7 @@ var File_sluice_v1_tokens_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\n" +
-	"\x16sluice/v1/tokens.proto\x12\tsluice.v1\x1a\x16sluice/v1/report.proto\"\xf8\x02\n" +
+	"\x16sluice/v1/tokens.proto\x12\tsluice.v1\x1a\x16sluice/v1/report.proto\"\x93\x04\n" +
 	"\rClientMessage\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.sluice.v1.HelloR\x05hello\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12*\n" +
@@ -1189,7 +1643,13 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\acallers\x18\t \x01(\rR\acallers\x12)\n" +
 	"\x06report\x18\n" +
 	" \x01(\v2\x11.sluice.v1.ReportR\x06report\x12\x18\n" +
-	"\agoodbye\x18\v \x01(\bR\agoodbye\"\xc1\x02\n" +
+	"\agoodbye\x18\v \x01(\bR\agoodbye\x12\x18\n" +
+	"\abacklog\x18\f \x01(\bR\abacklog\x12\x16\n" +
+	"\x06commit\x18\r \x01(\bR\x06commit\x12\x1a\n" +
+	"\bmirrored\x18\x0e \x01(\bR\bmirrored\x12\x18\n" +
+	"\adurable\x18\x0f \x01(\x04R\adurable\x12\x14\n" +
+	"\x05needs\x18\x10 \x01(\x10R\x05needs\x12\x1b\n" +
+	"\tclient_id\x18\x11 \x01(\tR\bclientId\"\xc4\x03\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12\x12\n" +
@@ -1202,7 +1662,12 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x06shares\x18\t \x03(\v2\x10.sluice.v1.ShareR\x06shares\x12\x19\n" +
 	"\brelay_to\x18\n" +
 	" \x03(\tR\arelayTo\x12\x18\n" +
-	"\arelayed\x18\v \x01(\bR\arelayed\"\x8b\x02\n" +
+	"\arelayed\x18\v \x01(\bR\arelayed\x12\x10\n" +
+	"\x03seq\x18\f \x01(\x04R\x03seq\x12\x19\n" +
+	"\bstand_in\x18\r \x01(\tR\astandIn\x12\x16\n" +
+	"\x06report\x18\x0e \x01(\bR\x06report\x12\x14\n" +
+	"\x05needs\x18\x0f \x01(\x10R\x05needs\x12&\n" +
+	"\x0flacks_stand_ins\x18\x10 \x01(\bR\rlacksStandIns\"\xee\x02\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\x06R\x04rule\x12\x10\n" +
@@ -1215,15 +1680,34 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x04want\x18\t \x01(\x03R\x04want\x12\x18\n" +
 	"\aholding\x18\n" +
 	" \x01(\x03R\aholding\x12\x18\n" +
-	"\aoffered\x18\v \x01(\x03R\aofferedB\v\n" +
-	"\t_patience\"\x85\x01\n" +
+	"\aoffered\x18\v \x01(\x03R\aoffered\x12\x14\n" +
+	"\x05terms\x18\f \x01(\tR\x05terms\x12\x14\n" +
+	"\x05usage\x18\r \x01(\bR\x05usage\x125\n" +
+	"\n" +
+	"adjustment\x18\x0e \x01(\v2\x15.sluice.v1.AdjustmentR\n" +
+	"adjustmentB\v\n" +
+	"\t_patience\"L\n" +
+	"\n" +
+	"Adjustment\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x12\n" +
+	"\x04once\x18\x03 \x01(\tR\x04once\"\xa2\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\x06R\x04rule\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x03R\x05count\x12\x0e\n" +
 	"\x02at\x18\x04 \x01(\x10R\x02at\x12\x18\n" +
 	"\aoffered\x18\x05 \x01(\x03R\aoffered\x12\x16\n" +
-	"\x06warmth\x18\x06 \x01(\x01R\x06warmth\"\x99\x03\n" +
+	"\x06warmth\x18\x06 \x01(\x01R\x06warmth\x12\x10\n" +
+	"\x03seq\x18\a \x01(\x04R\x03seq\x12\x14\n" +
+	"\x05asked\x18\b \x01(\x04R\x05asked\x12\x1d\n" +
+	"\n" +
+	"asked_here\x18\t \x01(\x04R\taskedHere\x12\x14\n" +
+	"\x05terms\x18\n" +
+	" \x01(\tR\x05terms\x12\x12\n" +
+	"\x04cost\x18\v \x01(\bR\x04cost\x12\x12\n" +
+	"\x04once\x18\f \x01(\tR\x04once\x12\x16\n" +
+	"\x06banned\x18\r \x01(\bR\x06banned\"\x93\x04\n" +
 	"\rServerMessage\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.sluice.v1.WelcomeR\awelcome\x12/\n" +
 	"\bredirect\x18\x02 \x01(\v2\x13.sluice.v1.RedirectR\bredirect\x12\x10\n" +
@@ -1236,7 +1720,12 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x0eshares_version\x18\t \x01(\x04R\rsharesVersion\x12(\n" +
 	"\x05rules\x18\n" +
 	" \x01(\v2\x12.sluice.v1.RuleSetR\x05rules\x12\x1a\n" +
-	"\bhandover\x18\v \x01(\bR\bhandover\"I\n" +
+	"\bhandover\x18\v \x01(\bR\bhandover\x120\n" +
+	"\tstand_ins\x18\f \x01(\v2\x13.sluice.v1.StandInsR\bstandIns\x12!\n" +
+	"\fkeys_pending\x18\r \x01(\bR\vkeysPending\x12#\n" +
+	"\rcheckpoint_at\x18\x0e \x01(\x10R\fcheckpointAt\"(\n" +
+	"\bStandIns\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\"I\n" +
 	"\aWelcome\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x12\n" +
@@ -1245,7 +1734,7 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"9\n" +
 	"\aRuleSet\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
-	"\x04json\x18\x02 \x01(\fR\x04json\"\xaa\x02\n" +
+	"\x04json\x18\x02 \x01(\fR\x04json\"\xbf\x03\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02ok\x18\x02 \x01(\bR\x02ok\x12\x18\n" +
@@ -1255,24 +1744,38 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x04late\x18\x06 \x01(\bR\x04late\x12\x1f\n" +
 	"\vretry_after\x18\a \x01(\x03R\n" +
 	"retryAfter\x12\x1c\n" +
-	"\tremaining\x18\b \x01(\x03R\tremaining\x12\x12\n" +
-	"\x04hold\x18\t \x01(\x03R\x04hold\x12\x1b\n" +
-	"\thold_from\x18\n" +
-	" \x01(\x03R\bholdFrom\x12&\n" +
+	"\tremaining\x18\b \x01(\x03R\tremaining\x12\x1d\n" +
+	"\n" +
+	"refuse_for\x18\t \x01(\x03R\trefuseFor\x12\x1f\n" +
+	"\vrefuse_from\x18\n" +
+	" \x01(\x03R\n" +
+	"refuseFrom\x12&\n" +
 	"\x05lease\x18\v \x01(\v2\x10.sluice.v1.LeaseR\x05lease\x12\x16\n" +
-	"\x06warmth\x18\f \x01(\x01R\x06warmth\"o\n" +
+	"\x06warmth\x18\f \x01(\x01R\x06warmth\x12\x14\n" +
+	"\x05never\x18\r \x01(\bR\x05never\x12\x18\n" +
+	"\ablocked\x18\x0e \x01(\bR\ablocked\x12\x16\n" +
+	"\x06banned\x18\x0f \x01(\bR\x06banned\x12&\n" +
+	"\x05usage\x18\x10 \x01(\v2\x10.sluice.v1.UsageR\x05usage\x12\x14\n" +
+	"\x05error\x18\x11 \x01(\tR\x05error\"\x91\x01\n" +
+	"\x05Usage\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\x01R\x05limit\x12\x12\n" +
+	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x1c\n" +
+	"\tremaining\x18\x03 \x01(\x03R\tremaining\x12\x1b\n" +
+	"\tresets_at\x18\x04 \x01(\x10R\bresetsAt\x12#\n" +
+	"\rblocked_until\x18\x05 \x01(\x10R\fblockedUntil\"o\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12\x18\n" +
 	"\aspacing\x18\x03 \x01(\x01R\aspacing\x12\x12\n" +
 	"\x04life\x18\x04 \x01(\x03R\x04life\x12\x0e\n" +
-	"\x02at\x18\x05 \x01(\x10R\x02at\"\x83\x01\n" +
+	"\x02at\x18\x05 \x01(\x10R\x02at\"\x8f\x01\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\x06R\x04rule\x12\x1a\n" +
-	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x1c\n" +
-	"\tallowance\x18\x03 \x01(\x03R\tallowance\x12\x16\n" +
+	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x16\n" +
+	"\x06tokens\x18\x03 \x01(\x03R\x06tokens\x12\x16\n" +
 	"\x06warmth\x18\x04 \x01(\x01R\x06warmth\x12\x14\n" +
-	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"p\n" +
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\x12\x10\n" +
+	"\x03seq\x18\x06 \x01(\x04R\x03seq\"p\n" +
 	"\x04Even\x12\x1a\n" +
 	"\bfraction\x18\x01 \x01(\x01R\bfraction\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x01R\x06offset\x12\x18\n" +
@@ -1293,43 +1796,49 @@ func file_sluice_v1_tokens_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_tokens_proto_rawDescData
 }
 
-var file_sluice_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_sluice_v1_tokens_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_sluice_v1_tokens_proto_goTypes = []any{
 	(*ClientMessage)(nil), // 0: sluice.v1.ClientMessage
 	(*Hello)(nil),         // 1: sluice.v1.Hello
 	(*Ask)(nil),           // 2: sluice.v1.Ask
-	(*Entry)(nil),         // 3: sluice.v1.Entry
-	(*ServerMessage)(nil), // 4: sluice.v1.ServerMessage
-	(*Welcome)(nil),       // 5: sluice.v1.Welcome
-	(*Redirect)(nil),      // 6: sluice.v1.Redirect
-	(*RuleSet)(nil),       // 7: sluice.v1.RuleSet
-	(*Answer)(nil),        // 8: sluice.v1.Answer
-	(*Lease)(nil),         // 9: sluice.v1.Lease
-	(*Share)(nil),         // 10: sluice.v1.Share
-	(*Even)(nil),          // 11: sluice.v1.Even
-	(*Report)(nil),        // 12: sluice.v1.Report
+	(*Adjustment)(nil),    // 3: sluice.v1.Adjustment
+	(*Entry)(nil),         // 4: sluice.v1.Entry
+	(*ServerMessage)(nil), // 5: sluice.v1.ServerMessage
+	(*StandIns)(nil),      // 6: sluice.v1.StandIns
+	(*Welcome)(nil),       // 7: sluice.v1.Welcome
+	(*Redirect)(nil),      // 8: sluice.v1.Redirect
+	(*RuleSet)(nil),       // 9: sluice.v1.RuleSet
+	(*Answer)(nil),        // 10: sluice.v1.Answer
+	(*Usage)(nil),         // 11: sluice.v1.Usage
+	(*Lease)(nil),         // 12: sluice.v1.Lease
+	(*Share)(nil),         // 13: sluice.v1.Share
+	(*Even)(nil),          // 14: sluice.v1.Even
+	(*Report)(nil),        // 15: sluice.v1.Report
 }
 var file_sluice_v1_tokens_proto_depIdxs = []int32{
 	1,  // 0: sluice.v1.ClientMessage.hello:type_name -> sluice.v1.Hello
-	3,  // 1: sluice.v1.ClientMessage.entries:type_name -> sluice.v1.Entry
+	4,  // 1: sluice.v1.ClientMessage.entries:type_name -> sluice.v1.Entry
 	2,  // 2: sluice.v1.ClientMessage.asks:type_name -> sluice.v1.Ask
-	12, // 3: sluice.v1.ClientMessage.report:type_name -> sluice.v1.Report
-	11, // 4: sluice.v1.Hello.even:type_name -> sluice.v1.Even
-	10, // 5: sluice.v1.Hello.shares:type_name -> sluice.v1.Share
-	5,  // 6: sluice.v1.ServerMessage.welcome:type_name -> sluice.v1.Welcome
-	6,  // 7: sluice.v1.ServerMessage.redirect:type_name -> sluice.v1.Redirect
-	8,  // 8: sluice.v1.ServerMessage.answers:type_name -> sluice.v1.Answer
-	10, // 9: sluice.v1.ServerMessage.shares:type_name -> sluice.v1.Share
-	11, // 10: sluice.v1.ServerMessage.even:type_name -> sluice.v1.Even
-	7,  // 11: sluice.v1.ServerMessage.rules:type_name -> sluice.v1.RuleSet
-	9,  // 12: sluice.v1.Answer.lease:type_name -> sluice.v1.Lease
-	0,  // 13: sluice.v1.Tokens.Exchange:input_type -> sluice.v1.ClientMessage
-	4,  // 14: sluice.v1.Tokens.Exchange:output_type -> sluice.v1.ServerMessage
-	14, // [14:15] is the sub-list for method output_type
-	13, // [13:14] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 3: sluice.v1.ClientMessage.report:type_name -> sluice.v1.Report
+	14, // 4: sluice.v1.Hello.even:type_name -> sluice.v1.Even
+	13, // 5: sluice.v1.Hello.shares:type_name -> sluice.v1.Share
+	3,  // 6: sluice.v1.Ask.adjustment:type_name -> sluice.v1.Adjustment
+	7,  // 7: sluice.v1.ServerMessage.welcome:type_name -> sluice.v1.Welcome
+	8,  // 8: sluice.v1.ServerMessage.redirect:type_name -> sluice.v1.Redirect
+	10, // 9: sluice.v1.ServerMessage.answers:type_name -> sluice.v1.Answer
+	13, // 10: sluice.v1.ServerMessage.shares:type_name -> sluice.v1.Share
+	14, // 11: sluice.v1.ServerMessage.even:type_name -> sluice.v1.Even
+	9,  // 12: sluice.v1.ServerMessage.rules:type_name -> sluice.v1.RuleSet
+	6,  // 13: sluice.v1.ServerMessage.stand_ins:type_name -> sluice.v1.StandIns
+	12, // 14: sluice.v1.Answer.lease:type_name -> sluice.v1.Lease
+	11, // 15: sluice.v1.Answer.usage:type_name -> sluice.v1.Usage
+	0,  // 16: sluice.v1.Tokens.Exchange:input_type -> sluice.v1.ClientMessage
+	5,  // 17: sluice.v1.Tokens.Exchange:output_type -> sluice.v1.ServerMessage
+	17, // [17:18] is the sub-list for method output_type
+	16, // [16:17] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_tokens_proto_init() }
@@ -1345,7 +1854,7 @@ func file_sluice_v1_tokens_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_tokens_proto_rawDesc), len(file_sluice_v1_tokens_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

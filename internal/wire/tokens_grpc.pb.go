@@ -26,7 +26,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Tokens is the protocol between a token client and the leader. A caller that
+// Tokens is the protocol between a token client and the nodes. A caller that
 // only wants decisions, without leases and fallback of its own, uses Limiter.
 //
 // Durations are nanoseconds. Instants are nanoseconds on the ledger's clock,
@@ -36,7 +36,7 @@ const (
 // its way when a rule starts afresh is never charged to the new one.
 type TokensClient interface {
 	// Exchange begins with a Hello. The node answers with a Redirect and ends the
-	// stream, or with a Welcome, after which the leader acknowledges each message.
+	// stream, or with a Welcome, after which it acknowledges each message.
 	Exchange(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ClientMessage, ServerMessage], error)
 }
 
@@ -65,7 +65,7 @@ type Tokens_ExchangeClient = grpc.BidiStreamingClient[ClientMessage, ServerMessa
 // All implementations must embed UnimplementedTokensServer
 // for forward compatibility.
 //
-// Tokens is the protocol between a token client and the leader. A caller that
+// Tokens is the protocol between a token client and the nodes. A caller that
 // only wants decisions, without leases and fallback of its own, uses Limiter.
 //
 // Durations are nanoseconds. Instants are nanoseconds on the ledger's clock,
@@ -75,7 +75,7 @@ type Tokens_ExchangeClient = grpc.BidiStreamingClient[ClientMessage, ServerMessa
 // its way when a rule starts afresh is never charged to the new one.
 type TokensServer interface {
 	// Exchange begins with a Hello. The node answers with a Redirect and ends the
-	// stream, or with a Welcome, after which the leader acknowledges each message.
+	// stream, or with a Welcome, after which it acknowledges each message.
 	Exchange(grpc.BidiStreamingServer[ClientMessage, ServerMessage]) error
 	mustEmbedUnimplementedTokensServer()
 }

@@ -39,12 +39,17 @@ func (l *Link) doChores(ctx context.Context) {
 type lastLogged struct {
 	warned   bool
 	warnedAt time.Time
+	lost     uint64
 }
 
 func (l *Link) logState(d *lastLogged) {
 	l.mu.Lock()
-	s, cause := l.state, l.lastErr
+	s, cause, lost := l.state, l.lastErr, l.wallet.Lost()
 	l.mu.Unlock()
+	if lost > d.lost && (s.reason == "" || s.closed) {
+		l.log.Warn("the log of spending was full, so the cluster may not have counted its oldest records", "records", lost-d.lost)
+		d.lost = lost
+	}
 	expected := s.reason == wallet.ReasonHandover || s.reason == wallet.ReasonStarting
 	switch {
 	case s.closed || expected || (s.reason == wallet.ReasonNoRules && l.config.Node != ""):

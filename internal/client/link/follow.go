@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -15,10 +17,6 @@ const (
 	// The pause between searches grows with the outage, to an eighth of its length.
 	shortestPause = 10 * time.Millisecond
 	longestPause  = time.Second
-
-	connectTimeout = time.Second
-	// A welcome may carry a large rule set, or wait for an election to end.
-	welcomeTimeout = 3 * time.Second
 
 	// redirects bounds a chain of nodes that each name another as the leader.
 	redirects = 4
@@ -92,7 +90,7 @@ func (l *Link) search(ctx context.Context, f *finder) bool {
 		}
 	}
 	if l.config.Node == "" {
-		l.disconnect(nil)
+		l.disconnect(wallet.Leader, nil)
 	}
 	return false
 }
@@ -144,111 +142,41 @@ func (l *Link) candidates(f *finder) []string {
 // visit greets one node. If it leads or relays, visit returns when the stream has
 // ended; otherwise it returns the leader that the node named.
 func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []string) (found bool, leader string) {
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	watchdog := time.AfterFunc(max(connectTimeout, 4*l.config.Timeout), func() { end(errSilent) })
-	defer watchdog.Stop()
-
-	stream, err := l.open(ctx, address)
-	if stream == nil && err == nil {
+	s, err := l.greet(ctx, wallet.Leader, address, relayTo)
+	if s == nil {
+		if err != nil {
+			l.fail(err)
+		}
 		return false, ""
 	}
-	var first *wire.ServerMessage
-	if err == nil {
-		watchdog.Reset(max(welcomeTimeout, 4*l.config.Timeout))
-		first, err = l.greet(stream, relayTo)
-	}
-	watchdog.Stop()
-	if leader = first.GetRedirect().GetLeader(); err == nil && first.GetWelcome() == nil && leader == "" {
-		err = errNoLeader
-	}
-	if err != nil {
-		l.fail(fmt.Errorf("%s: %w", address, causeOf(ctx, err)))
-		return false, ""
-	}
-	if first.GetWelcome() == nil {
+	defer s.end(nil)
+	welcome, leader := s.in.GetWelcome(), strings.Clone(s.in.GetRedirect().GetLeader())
+	if welcome == nil {
+		l.mu.Lock()
+		if standIns := s.in.GetStandIns().GetAddresses(); len(standIns) > 0 {
+			l.wallet.OfferStandIns(standIns, false)
+		}
+		if leader == "" {
+			l.lastErr = fmt.Errorf("%s: %w", address, errNoLeader)
+		}
+		l.unlock(l.clock())
 		return false, leader
 	}
 
-	f.last, f.voters = address, first.GetWelcome().GetNodes()
+	f.last, f.voters = address, wire.Keep(welcome).GetNodes()
 	f.hidden = slices.DeleteFunc(f.hidden, func(hidden string) bool { return hidden == address })
 	if leader == "" {
 		leader = address
 	} else if !slices.Contains(f.hidden, leader) {
 		f.hidden = append(f.hidden[max(0, len(f.hidden)-redirects):], leader)
 	}
-	err = l.converse(ctx, &session{leader: leader, end: end, ended: make(chan struct{})}, stream, first)
-	l.disconnect(fmt.Errorf("%s: %w", address, causeOf(ctx, err)))
+	s.leader = leader
+	l.disconnect(wallet.Leader, fmt.Errorf("%s: %w", address, l.converse(s)))
 	return true, ""
-}
-
-// causeOf prefers the reason why the link itself ended a stream.
-func causeOf(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, errSilent) {
-		return cause
-	}
-	return err
-}
-
-// open begins a stream to a node. It returns none if that is the link's own node
-// and does not lead.
-func (l *Link) open(ctx context.Context, address string) (Stream, error) {
-	if address == l.config.Node {
-		if l.config.Local != nil {
-			if stream, ok := l.config.Local(ctx); ok {
-				return stream, nil
-			}
-		}
-		return nil, nil
-	}
-	carried, err := l.config.Dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	return keeping{carried}, nil
-}
-
-// keeping gives each received message memory of its own, since the wallet keeps parts of them.
-type keeping struct{ wire.ClientStream }
-
-func (k keeping) Recv() (*wire.ServerMessage, error) {
-	m := new(wire.ServerMessage)
-	if err := k.ClientStream.Recv(m); err != nil {
-		return nil, err
-	}
-	return wire.Keep(m), nil
-}
-
-func (l *Link) greet(stream Stream, relayTo []string) (*wire.ServerMessage, error) {
-	digest := l.rulesDigest()
-	l.mu.Lock()
-	if l.state.closed {
-		// A hello after the goodbye would have the leader keep a share for nobody.
-		l.mu.Unlock()
-		return nil, ErrClosed
-	}
-	now := l.clock()
-	hello := l.wallet.Hello(now, digest)
-	l.unlock(now)
-	hello.Hello.RelayTo = relayTo
-	// If sending fails, receiving says why.
-	_ = stream.Send(hello)
-	return stream.Recv()
 }
 
 func (l *Link) fail(err error) {
 	l.mu.Lock()
 	l.lastErr = err
 	l.mu.Unlock()
-}
-
-// disconnect tells the wallet that there is no leader for now.
-func (l *Link) disconnect(err error) {
-	l.mu.Lock()
-	now := l.clock()
-	if l.session = nil; err != nil {
-		l.lastErr = err
-	}
-	l.wallet.Disconnect(now)
-	l.unlock(now)
 }

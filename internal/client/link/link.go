@@ -1,5 +1,5 @@
-// Package link is the shell of a token client: it finds the leader, carries
-// messages between it and a wallet, and feeds a flow controller.
+// Package link is the shell of a token client: it finds the leader and the
+// stand-ins, carries messages between them and a wallet, and feeds a flow controller.
 package link
 
 import (
@@ -32,12 +32,6 @@ const (
 // ErrClosed is returned by a link that has been closed.
 var ErrClosed = errors.New("the token client is closed")
 
-// Stream is a conversation with the leader. It ends with the context that began it.
-type Stream interface {
-	Send(*wire.ClientMessage) error
-	Recv() (*wire.ServerMessage, error)
-}
-
 // Config describes a link. Only Namespace, Servers and Dial are required.
 type Config struct {
 	Servers   []string
@@ -52,10 +46,11 @@ type Config struct {
 	Logger        *slog.Logger
 
 	// The rest is for a link that lives in a node.
-	Node   string                                   // the node's address
-	Door   bool                                     // it serves only the front doors
-	Local  func(ctx context.Context) (Stream, bool) // a stream to the node itself, while it leads
-	Leader func() string                            // the leader's address, as the node knows it
+	Node string // the node's address
+	Door bool   // it serves only the front doors
+	// Local returns a stream to the node itself: as a stand-in, or else if it leads.
+	Local  func(ctx context.Context, standIn bool) (wire.ClientStream, bool)
+	Leader func() string // the leader's address, as the node knows it
 	// Annotate adds what the node has to tell the leader to a report.
 	Annotate func(namespace string, r *wire.Report)
 }
@@ -68,33 +63,39 @@ type Link struct {
 	controller *flow.Controller
 	rules      ruleFeed
 
+	life    context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	close   func() error
-	send    chan struct{} // wakes the writer
 	chores  chan struct{}
 	waiters sync.Pool
-	asleep  atomic.Int32 // callers that wait for the leader, or were woken and have not run
+	asleep  atomic.Int32 // callers that wait for a node, or were woken and have not run
 	started atomic.Bool  // calls no longer wait for the first connection
 
-	mu      sync.Mutex
-	wallet  *wallet.Wallet
-	timer   *time.Timer
-	timerAt int64
-	state   state
-	changed chan struct{} // closed and replaced when state changes
-	session *session      // nil without a leader
-	goodbye []*wire.ClientMessage
-	lastErr error // why the last attempt to reach the leader failed
+	mu        sync.Mutex
+	wallet    *wallet.Wallet
+	timer     *time.Timer
+	timerAt   int64
+	state     state
+	changed   chan struct{}          // closed and replaced when state changes
+	sessions  [wallet.Peers]*session // nil where there is no stream
+	attending [wallet.Peers]bool     // a goroutine keeps up the stream to that stand-in
+	lastErr   error                  // why the last attempt to reach the leader failed
 }
 
 // state is what callers can wait for.
 type state struct {
-	ready    bool
+	standing
 	closed   bool
-	reason   string
 	revision uint64
 	clients  int
+}
+
+// standing is the part of the state that the wallet knows.
+type standing struct {
+	ready, hasLeader, gone bool
+	reason                 string
+	committed              uint64
 }
 
 // New starts a link. It does not wait for a server.
@@ -106,8 +107,8 @@ func New(config Config) (*Link, error) {
 	}
 	l := &Link{
 		config: config, clock: tokens.NewClock(), log: cmp.Or(config.Logger, slog.Default()).With("namespace", config.Namespace),
-		send: make(chan struct{}, 1), chores: make(chan struct{}, 1), changed: make(chan struct{}),
-		timer: time.NewTimer(0), state: state{reason: wallet.ReasonStarting},
+		chores: make(chan struct{}, 1), changed: make(chan struct{}),
+		timer: time.NewTimer(0), state: state{standing: standing{reason: wallet.ReasonStarting}},
 	}
 	l.waiters.New = func() any { return newWaiter() }
 
@@ -128,12 +129,11 @@ func New(config Config) (*Link, error) {
 		return nil, err
 	}
 
-	var ctx context.Context
-	ctx, l.stop = context.WithCancel(context.Background())
+	l.life, l.stop = context.WithCancel(context.Background())
 	l.close = sync.OnceValue(l.shutDown)
-	l.workers.Go(func() { l.follow(ctx) })
-	l.workers.Go(func() { l.keepTime(ctx) })
-	l.workers.Go(func() { l.doChores(ctx) })
+	l.workers.Go(func() { l.follow(l.life) })
+	l.workers.Go(func() { l.keepTime(l.life) })
+	l.workers.Go(func() { l.doChores(l.life) })
 	return l, nil
 }
 
@@ -147,19 +147,31 @@ func (l *Link) Controller() *flow.Controller { return l.controller }
 
 // unlock ends a use of the wallet, and wakes whoever has to act on it.
 func (l *Link) unlock(now int64) {
-	if at := l.wallet.WakeAt(); at < l.timerAt {
+	s := l.sessions[wallet.Leader]
+	due := s != nil && l.wallet.Due(wallet.Leader)
+	l.unlockQuietly(now)
+	if due {
+		signal(s.wake)
+	}
+}
+
+// unlockQuietly is unlock for a caller that writes to the leader itself.
+func (l *Link) unlockQuietly(now int64) {
+	w := l.wallet
+	if at := w.WakeAt(); at < l.timerAt {
 		l.timerAt = at
 		l.timer.Reset(time.Duration(at - now))
 	}
-	if ready, reason := l.wallet.Ready(), l.wallet.Reason(); ready != l.state.ready || reason != l.state.reason {
-		l.state.ready, l.state.reason = ready, reason
+	current := standing{ready: w.Ready(), hasLeader: w.HasLeader(), gone: w.Gone(), reason: w.Reason(), committed: w.Committed()}
+	changed := current != l.state.standing
+	if changed {
+		l.state.standing = current
 		l.announceLocked()
 	}
-	due := l.wallet.Due()
-	l.mu.Unlock()
-	if due {
-		signal(l.send)
+	if changed || !w.Calm() {
+		l.tendStandInsLocked()
 	}
+	l.mu.Unlock()
 }
 
 func (l *Link) announceLocked() {
@@ -190,10 +202,13 @@ func (l *Link) keepTime(ctx context.Context) {
 		l.mu.Lock()
 		now := l.clock()
 		l.wallet.Tick(now)
-		if l.session != nil && l.wallet.Stalled() {
-			l.session.end(errSilent)
+		for peer, s := range l.sessions {
+			if s != nil && l.wallet.Stalled(wallet.Peer(peer)) {
+				s.end(errSilent)
+			}
 		}
 		l.timerAt = now + int64(time.Hour)
+		l.tendStandInsLocked()
 		l.unlock(now)
 	}
 }
@@ -250,10 +265,10 @@ func (l *Link) status() tokens.Status {
 	defer l.mu.Unlock()
 	status := tokens.Status{
 		Revision: l.state.revision, Fallback: l.state.reason != "", FallbackReason: l.state.reason,
-		OverrideLeft: left, Clients: l.state.clients, Messages: l.wallet.Messages(),
+		OverrideLeft: left, Clients: l.state.clients, Messages: l.wallet.Messages(), StandIn: l.wallet.StandingIn(),
 	}
-	if l.session != nil {
-		status.Leader = l.session.leader
+	if s := l.sessions[wallet.Leader]; s != nil {
+		status.Leader = s.leader
 	}
 	return status
 }
@@ -264,21 +279,31 @@ func (l *Link) Close() error { return l.close() }
 
 func (l *Link) shutDown() error {
 	l.mu.Lock()
-	now, session := l.clock(), l.session
-	l.goodbye, l.state.closed = l.wallet.Goodbye(now), true
-	saying := len(l.goodbye) > 0
+	now := l.clock()
+	l.wallet.Goodbye(now)
+	l.state.closed = true
 	l.announceLocked()
 	l.unlock(now)
-	if saying && session != nil {
-		signal(l.send)
-		timer := time.NewTimer(goodbyeTimeout)
-		defer timer.Stop()
-		select {
-		case <-session.ended:
-		case <-timer.C:
-		}
-	}
+	l.awaitGoodbye()
 	l.stop()
 	l.workers.Wait()
 	return l.Override(nil, 0)
+}
+
+func (l *Link) awaitGoodbye() {
+	timer := time.NewTimer(goodbyeTimeout)
+	defer timer.Stop()
+	for {
+		l.mu.Lock()
+		gone, changed := l.state.gone, l.changed
+		l.mu.Unlock()
+		if gone {
+			return
+		}
+		select {
+		case <-changed:
+		case <-timer.C:
+			return
+		}
+	}
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
@@ -96,18 +98,20 @@ func (n newerLeader) Send(m *wire.ClientMessage) error {
 	return nil
 }
 
-func (n newerLeader) Recv() (*wire.ServerMessage, error) {
+func (n newerLeader) Recv(m *wire.ServerMessage) error {
 	select {
-	case m := <-n.answers:
-		return m, nil
+	case answer := <-n.answers:
+		proto.Reset(m)
+		proto.Merge(m, answer)
+		return nil
 	case <-n.ctx.Done():
-		return nil, n.ctx.Err()
+		return n.ctx.Err()
 	}
 }
 
 func TestRulesStayEnforcedWhenTheClustersCannotBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, log := start(t, Config{Node: "self", Local: func(ctx context.Context) (Stream, bool) {
+		l, log := start(t, Config{Node: "self", Local: func(ctx context.Context, _ bool) (wire.ClientStream, bool) {
 			return newerLeader{ctx, make(chan *wire.ServerMessage, 8)}, true
 		}})
 		if !strings.Contains(log.String(), "cannot be used") {

@@ -2,62 +2,127 @@ package link
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
+	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// session is a stream that the leader has welcomed.
+const (
+	connectTimeout = time.Second
+	// A welcome may carry a large rule set, or wait for an election to end.
+	welcomeTimeout = 3 * time.Second
+)
+
+// session is a stream to a node.
 type session struct {
-	leader string
+	peer   wallet.Peer
+	leader string // its address, if the stream is to the leader
+	stream wire.ClientStream
+	ctx    context.Context
 	end    context.CancelCauseFunc
-	ended  chan struct{}
+	in     wire.ServerMessage
+
+	wake    chan struct{} // the wallet has something to send
+	writing chan struct{} // a lock on out and on sending, which may be held for long
+	out     wire.ClientMessage
 }
 
-// converse carries messages until the stream ends.
-func (l *Link) converse(ctx context.Context, s *session, stream Stream, welcome *wire.ServerMessage) error {
-	defer close(s.ended)
+// greet begins a stream and waits for the node's first message. It returns neither a
+// session nor an error for the link's own node, if that does not lead and should.
+func (l *Link) greet(ctx context.Context, peer wallet.Peer, address string, relayTo []string) (*session, error) {
+	s := &session{peer: peer, wake: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	watchdog := time.AfterFunc(max(connectTimeout, 4*l.config.Timeout), func() { s.end(errSilent) })
+	defer watchdog.Stop()
+
+	var err error
+	if address != l.config.Node {
+		s.stream, err = l.config.Dial(s.ctx, address)
+	} else if l.config.Local != nil {
+		s.stream, _ = l.config.Local(s.ctx, peer != wallet.Leader)
+	}
+	if s.stream != nil && err == nil {
+		watchdog.Reset(max(welcomeTimeout, 4*l.config.Timeout))
+		if err = l.sayHello(s, relayTo); err == nil {
+			return s, nil
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", address, s.cause(err))
+	}
+	s.end(nil)
+	return nil, err
+}
+
+func (l *Link) sayHello(s *session, relayTo []string) error {
+	digest := l.rulesDigest()
 	l.mu.Lock()
-	closed := l.state.closed
-	l.session, l.lastErr = s, nil
-	l.mu.Unlock()
-	if closed {
+	if l.state.closed {
+		// A hello after the goodbye would have the leader keep a share for nobody.
+		l.mu.Unlock()
 		return ErrClosed
 	}
+	now := l.clock()
+	hello := l.wallet.Hello(now, s.peer, digest)
+	l.unlock(now)
+	hello.Hello.RelayTo = relayTo
+	_ = s.stream.Send(hello) // if sending fails, receiving says why
+	return s.stream.Recv(&s.in)
+}
 
+// cause prefers the reason why the link itself ended a stream.
+func (s *session) cause(err error) error {
+	if cause := context.Cause(s.ctx); errors.Is(cause, errSilent) {
+		return cause
+	}
+	return err
+}
+
+// converse carries the messages of a stream that was welcomed, until it ends.
+func (l *Link) converse(s *session) error {
 	var writer sync.WaitGroup
 	defer writer.Wait()
 	defer s.end(nil)
-	writer.Go(func() { l.write(ctx, stream) })
-	for m := welcome; ; {
-		l.receive(m)
-		var err error
-		if m, err = stream.Recv(); err != nil {
-			return err
+	l.mu.Lock()
+	if l.sessions[s.peer] = s; s.peer == wallet.Leader {
+		l.lastErr = nil
+	}
+	l.mu.Unlock()
+	writer.Go(func() { l.keepWriting(s) })
+	for {
+		l.receive(s)
+		if err := s.stream.Recv(&s.in); err != nil {
+			return s.cause(err)
 		}
 	}
 }
 
-func (l *Link) receive(m *wire.ServerMessage) {
+func (l *Link) receive(s *session) {
+	m := &s.in
 	if m.GetRules() != nil || m.GetEven() != nil {
-		l.applyRules(m.GetRules(), m.GetEven())
+		l.applyRules(wire.Keep(m.GetRules()), m.GetEven())
 	}
-	l.mu.Lock()
 	now := l.clock()
-	if !l.state.closed {
-		l.wallet.Receive(now, m)
+	l.mu.Lock()
+	l.wallet.Receive(now, s.peer, m)
+	if s.peer != wallet.Leader || m.GetStandIns() != nil {
+		l.tendStandInsLocked()
 	}
 	l.unlock(now)
 }
 
-// write sends whatever is waiting as one message. It has no timer: what arrives
-// while one message is being sent makes the next.
-func (l *Link) write(ctx context.Context, stream Stream) {
+// keepWriting sends whatever is waiting as one message. It has no timer: what
+// arrives while one message is being sent makes the next.
+func (l *Link) keepWriting(s *session) {
 	for {
 		select {
-		case <-l.send:
-		case <-ctx.Done():
+		case <-s.wake:
+		case <-s.ctx.Done():
 			return
 		}
 		if l.asleep.Load() > 1 {
@@ -65,17 +130,30 @@ func (l *Link) write(ctx context.Context, stream Stream) {
 			// in a message of its own. Callers that are ready to ask go first.
 			runtime.Gosched()
 		}
-		l.mu.Lock()
+		s.writing <- struct{}{}
 		now := l.clock()
-		m := l.wallet.Next(now)
-		if m == nil && len(l.goodbye) > 0 {
-			m, l.goodbye = l.goodbye[0], l.goodbye[1:]
-			signal(l.send)
-		}
-		l.unlock(now)
-		// If sending fails, the reader learns why.
-		if m != nil && stream.Send(m) != nil {
-			return
-		}
+		l.mu.Lock()
+		l.writeAndUnlock(s, now)
 	}
+}
+
+// writeAndUnlock needs the link's lock and the session's, and releases both.
+func (l *Link) writeAndUnlock(s *session, now int64) {
+	due := l.sessions[s.peer] == s && l.wallet.Next(now, s.peer, &s.out)
+	l.unlock(now)
+	if due {
+		_ = s.stream.Send(&s.out) // if sending fails, the reader learns why
+	}
+	<-s.writing
+}
+
+// disconnect tells the wallet that a peer has no stream for now.
+func (l *Link) disconnect(peer wallet.Peer, err error) {
+	l.mu.Lock()
+	now := l.clock()
+	if l.sessions[peer] = nil; err != nil && peer == wallet.Leader {
+		l.lastErr = err
+	}
+	l.wallet.Disconnect(now, peer)
+	l.unlock(now)
 }

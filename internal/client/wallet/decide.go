@@ -1,281 +1,253 @@
 package wallet
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
-// Waiter is a call that waits for the leader. It may be used again once decided.
+// Waiter is a call that may have to wait for a node. It may be used again once decided.
 type Waiter struct {
-	// Notify is called once the call is decided, except by Abandon.
+	// Notify is called once a call that had to wait is decided, except by Abandon.
 	Notify func()
+	// Usage, if not nil, makes the call a question, and gets an answer for each claim.
+	Usage []limit.Usage
+	// Adjustment, if not nil, is made to each budget of a call that also has Usage.
+	Adjustment *wire.Adjustment
+	// Error is the leader's word for why it could not carry the call out.
+	Error string
 
-	call     *tokens.Call // nil once decided
-	strict   bool
-	first    uint64 // the id of its first ask
-	open     int    // asks not yet answered
-	deadline int64  // unless it is strict
+	call   *tokens.Call // nil once decided
+	byNode []bool       // for each claim, whether a stand-in judges it
+	first  uint64       // the id of its first ask
+	open   int          // asks not yet answered
+
+	askedAt int64
+	dueAt   int64 // when it stops waiting for the present node
+	strict  bool
+	hurried bool // its caller's deadline has passed
+	reasked bool
+	sent    bool
 }
+
+// StoodIn reports that a stand-in had a part in deciding the call.
+func (t *Waiter) StoodIn() bool { return slices.Contains(t.byNode, true) }
+
+// Sent reports that a node may have had the call.
+func (t *Waiter) Sent() bool { return t.sent }
 
 // Strict reports a call that waits for a commit. The wallet sets it no deadline.
 func (t *Waiter) Strict() bool { return t.strict }
 
-// Decide decides a call if it can without the leader's answer. Otherwise the
-// owner passes it to Enqueue at once.
-func (w *Wallet) Decide(now int64, call *tokens.Call) bool {
-	w.advance(now)
-	var buffer [4]*line
-	lines := w.open(call, buffer[:0])
-	for i, l := range lines {
-		if l == nil || call.Peek {
-			continue
-		}
-		a := l.account
-		w.offer(l, call.Count)
-		if call.Count >= a.largest || w.now-a.largestAt > largestMemory {
-			a.largest, a.largestAt = call.Count, w.now
-		}
-		if l.key == limit.Overflow && call.Claims[i].Key != l.key {
-			a.meter.Overflow.Add(uint64(call.Count))
-		}
-		call.Claims[i].Key = l.key
-	}
-	return w.decide(call, lines) || w.postpone(call)
+// part is what a client has of one claim.
+type part struct {
+	rule   *rule   // nil for one that was just removed
+	budget *budget // nil if nothing is known of it
 }
 
-// open finds the lines of a call's claims; nil for a rule that was just removed.
-func (w *Wallet) open(call *tokens.Call, lines []*line) []*line {
+// Decide decides a call at once and reports true, or makes it wait for a node.
+func (w *Wallet) Decide(now int64, call *tokens.Call, waiter *Waiter) bool {
+	w.advance(now)
+	var buffer [4]part
+	parts := w.open(call, !call.Peek, buffer[:0])
+	defer w.armAll(parts)
+	waiter.byNode = waiter.byNode[:0]
+	if waiter.Usage == nil && w.live() && w.decideLeased(call, parts) {
+		return true
+	}
+	waiter.call, waiter.askedAt, waiter.hurried, waiter.reasked, waiter.Error = call, w.now, false, false, ""
+	waiter.strict = waiter.Adjustment != nil || slices.ContainsFunc(parts, func(p part) bool { return p.rule != nil && p.rule.Strict })
+	if w.postpone(waiter, parts) || w.ask(waiter, parts) {
+		waiter.call = nil
+	}
+	return waiter.call == nil
+}
+
+// open finds the parts of a call and shuts their gates. Offered counts the call as demand.
+func (w *Wallet) open(call *tokens.Call, offered bool, parts []part) []part {
 	for i := range call.Claims {
 		c := &call.Claims[i]
-		var l *line
-		if a := w.accounts[c.Rule.ID]; a != nil {
-			w.settle(a)
-			l = a.line(c.Key, w.now)
-			l.demand.add(w.now, 0) // in use: opening the next must not sweep it
-			w.expire(l, w.now)
-		} else {
+		p := part{rule: w.rules[c.Rule.ID]}
+		switch r := p.rule; {
+		case r == nil:
 			c.Verdict = limit.Verdict{OK: true, Remaining: -1}
+		case r.shared != nil:
+			if w.settle(r); offered {
+				w.offer(r, c.Count)
+			}
+			p.budget = w.budgetOf(r, "", c.Terms)
+		case offered:
+			p.budget = w.cache.offer(r, c.Key, c.Terms, w.now, c.Count)
+		default:
+			p.budget = w.budgetOf(r, c.Key, c.Terms)
 		}
-		lines = append(lines, l)
+		if p.budget != nil {
+			w.expire(p.budget, w.now)
+		}
+		parts = append(parts, p)
 	}
-	return lines
+	return parts
 }
 
-func (w *Wallet) decide(call *tokens.Call, lines []*line) bool {
-	if w.live() {
-		decided := w.decideLeased(call, lines)
-		w.armAll(lines)
-		return decided
+// budgetOf returns what the client has of a budget, or nil.
+func (w *Wallet) budgetOf(r *rule, key string, terms limit.Terms) *budget {
+	switch {
+	case r.shared == nil:
+		return w.cache.find(r, key, terms)
+	case terms == "":
+		return &r.shared.budget
 	}
-	if w.parks(lines) || (strict(lines) && w.stream.takesAsks() && !w.unlisted) {
+	return nil
+}
+
+func (w *Wallet) armAll(parts []part) {
+	for _, p := range parts {
+		if p.rule != nil {
+			w.settle(p.rule) // another part may have armed it
+			w.arm(p.rule)
+		}
+	}
+}
+
+// decideLeased decides from leases and refusals that hold, if they are enough.
+func (w *Wallet) decideLeased(call *tokens.Call, parts []part) (decided bool) {
+	unknown := false
+	admitted := limit.AllOrNone(len(parts), func(i int) bool {
+		if parts[i].rule != nil && !w.judgeLeased(call, &call.Claims[i], parts[i].budget) {
+			unknown = true
+		}
+		return call.Claims[i].Vetoes()
+	}, func(i int) {
+		if c, b := &call.Claims[i], parts[i].budget; !unknown && !call.Peek && b != nil && c.OK && c.Count > 0 {
+			b.spend(w.now, c.Count)
+			w.admit(b.rule, c.At, c.Count)
+			w.refill(b, c.Count)
+			c.Charged = true
+		}
+	})
+	return !admitted || !unknown
+}
+
+// judgeLeased reports whether the client knows a claim's verdict.
+func (w *Wallet) judgeLeased(call *tokens.Call, c *tokens.Claim, b *budget) bool {
+	c.Verdict = limit.Verdict{OK: true}
+	if b == nil {
 		return false
 	}
-	w.decideFallback(call, lines)
-	return true
-}
-
-func (w *Wallet) armAll(lines []*line) {
-	for _, l := range lines {
-		if l != nil {
-			w.arm(l.account)
-		}
+	if at, stamp, ok := b.covers(w.now, c.Count); ok {
+		c.At, c.Stamp = at, stamp
+		c.Verdict = patient(call, c, limit.Verdict{OK: true, Wait: at - w.now, Remaining: b.remaining + b.holding() - c.Count})
+		return true
 	}
+	if !call.Priority && w.refuses(b, c.Count) {
+		c.Verdict = b.refused(w.now)
+		return true
+	}
+	return false
 }
 
-func strict(lines []*line) bool {
-	for _, l := range lines {
-		if l != nil && l.account.rule.Strict {
-			return true
-		}
+// patient turns a wait that the caller will not sit out into a refusal.
+func patient(call *tokens.Call, c *tokens.Claim, v limit.Verdict) limit.Verdict {
+	if c.Rule.Shadow {
+		return v
+	}
+	return v.Within(call.Patience)
+}
+
+// ask sends a call to whoever decides it at present. It reports whether that was
+// the client itself.
+func (w *Wallet) ask(waiter *Waiter, parts []part) (decided bool) {
+	waiter.open = 0
+	switch {
+	case !slices.ContainsFunc(parts, func(p part) bool { return p.rule != nil }):
+		return true
+	case w.live() || (waiter.strict && w.leader().takesAsks() && !w.unlisted && !w.closing):
+		w.askLeader(waiter, parts)
+	case w.parks(waiter, parts):
+		w.parked = append(w.parked, waiter)
+		w.await(waiter, waiter.askedAt+w.config.Timeout)
+	default:
+		return w.askStandIn(waiter, parts)
 	}
 	return false
 }
 
 // parks reports a call that must not fall back during a planned hand-over,
 // because the last checkpoint is meant to hold every token of its rule.
-func (w *Wallet) parks(lines []*line) bool {
-	if w.now >= w.handoverUntil {
-		return false
-	}
-	for _, l := range lines {
-		if l == nil {
-			continue
-		}
-		if r := l.account.rule; r.Durable && !r.Shadow && r.Fallback.Kind != rules.FallbackAllow {
-			return true
-		}
-	}
-	return false
+func (w *Wallet) parks(waiter *Waiter, parts []part) bool {
+	return w.now < w.handoverUntil && (waiter.Adjustment != nil || slices.ContainsFunc(parts, func(p part) bool {
+		r := p.rule
+		return r != nil && r.Durable && !r.Shadow && r.Fallback.Kind != rules.FallbackAllow
+	}))
 }
 
-// decideLeased decides from leases and refusals that hold, if they are enough.
-func (w *Wallet) decideLeased(call *tokens.Call, lines []*line) bool {
-	unknown, refused := false, false
-	for i, l := range lines {
-		if l == nil {
-			continue
-		}
-		c := &call.Claims[i]
-		if at, stamp, ok := l.covers(w.now, call.Count); ok {
-			c.At, c.Stamp = at, stamp
-			c.Verdict = limit.Verdict{OK: true, Wait: at - w.now, Remaining: l.remaining + l.holding() - call.Count}
-			if !c.Rule.Shadow {
-				c.Verdict = c.Within(call.Patience)
-			}
-		} else if !call.Priority && w.refuses(l, call.Count) {
-			c.Verdict = limit.Verdict{RetryAfter: max(0, l.refusal.retryAt-w.now), Remaining: l.remaining}
-		} else {
-			c.Verdict, unknown = limit.Verdict{OK: true}, true
-		}
-		refused = refused || c.Vetoes()
-	}
-	if refused || unknown || call.Peek {
-		return refused || !unknown
-	}
-	for i, l := range lines {
-		if c := &call.Claims[i]; l != nil && c.OK {
-			l.spend(w.now, call.Count)
-			w.admit(l, c.At, call.Count)
-			w.refill(l, call.Count)
-			c.Charged = true
-		}
-	}
-	return true
-}
-
-// Enqueue makes a call that Decide could not decide wait for the leader.
-func (w *Wallet) Enqueue(call *tokens.Call, waiter *Waiter) {
-	var buffer [4]*line
-	lines := w.open(call, buffer[:0])
-	waiter.call, waiter.strict, waiter.deadline = call, strict(lines), w.now+w.config.Timeout
-	w.enqueue(waiter, lines)
-	w.armAll(lines)
-}
-
-func (w *Wallet) enqueue(waiter *Waiter, lines []*line) {
+func (w *Wallet) askLeader(waiter *Waiter, parts []part) {
 	call := waiter.call
-	waiter.open = 0
-	if !w.live() && w.parks(lines) {
-		w.parked = append(w.parked, waiter)
-		return
-	}
 	// A lease is of no use to a call that needs a round trip for another rule.
 	leasable := !call.Peek && !waiter.strict
-	for _, l := range lines {
-		leasable = leasable && (l == nil || len(lines) == 1 || (l.params().Leasable() && l.params().Count >= smallestLeased))
+	for _, p := range parts {
+		if r := p.rule; r != nil && len(parts) > 1 {
+			leasable = leasable && p.budget != nil && r.Params.Leasable() && r.Params.Count >= wire.SmallestLeased
+		}
 	}
-	waiter.first = w.flights.nextID()
-	for i, l := range lines {
-		if l == nil {
+	for i, p := range parts {
+		if p.rule == nil {
 			continue
 		}
-		f := flight{line: l, waiter: waiter, claim: i, count: call.Count}
-		if leasable && !l.refilling {
-			f.want = max(0, l.demand.want(call.Count)-l.holding())
-		} else if leasable && len(lines) == 1 && !call.Priority {
-			f.riding = l.leasing
+		f, b := newFlight(waiter, i, p), p.budget
+		switch {
+		case b == nil:
+		case waiter.Usage != nil:
+			w.surrender(b) // leased tokens would count as used
+		case leasable && !b.refilling:
+			f.want = max(0, b.demand.want(f.count)-b.holding())
+		case leasable && len(parts) == 1 && !call.Priority:
+			f.queued = b.leasing
 		}
-		waiter.open++
-		w.launch(f)
+		w.launch(w.leader(), f)
 	}
+	w.await(waiter, waiter.askedAt+w.config.Timeout/2)
 }
 
-// smallestLeased is the limit below which a twentieth is not a whole token.
-const smallestLeased = 20
+// retry puts a call whose asks are void, or that was parked, through again.
+func (w *Wallet) retry(waiter *Waiter) {
+	var buffer [4]part
+	parts := w.open(waiter.call, false, buffer[:0])
+	waiter.byNode, waiter.call.Fallback = waiter.byNode[:0], false
+	if (waiter.Usage == nil && w.live() && w.decideLeased(waiter.call, parts)) || w.ask(waiter, parts) {
+		waiter.finish()
+	}
+	w.armAll(parts)
+}
 
-// Abandon stops a call's wait because its context ended, and reports whether it
-// was still waiting. Unless it was cancelled, fallback decides it.
+func (t *Waiter) finish() {
+	t.call = nil
+	t.Notify()
+}
+
+// giveUp decides a waiting call without any node.
+func (w *Wallet) giveUp(waiter *Waiter) {
+	var buffer [4]part
+	parts := w.open(waiter.call, false, buffer[:0])
+	waiter.byNode = waiter.byNode[:0]
+	w.decideAway(waiter, parts, true)
+	w.armAll(parts)
+}
+
+// Abandon stops a call's wait, and reports whether it was still waiting. Unless it
+// was cancelled, fallback decides it.
 func (w *Wallet) Abandon(now int64, waiter *Waiter, cancelled bool) bool {
 	if waiter.call == nil {
 		return false
 	}
 	w.advance(now)
-	w.flights.detach(waiter)
-	w.unpark(waiter)
-	if cancelled {
-		waiter.call.Cancelled, waiter.call = true, nil
-	} else {
+	w.detach(waiter)
+	if waiter.call.Cancelled = cancelled; !cancelled {
 		w.giveUp(waiter)
 	}
-	return true
-}
-
-// giveUp decides a waiting call without the leader.
-func (w *Wallet) giveUp(waiter *Waiter) {
-	call := waiter.call
 	waiter.call = nil
-	var buffer [4]*line
-	lines := w.open(call, buffer[:0])
-	w.decideFallback(call, lines)
-	w.armAll(lines)
-}
-
-func (w *Wallet) unpark(waiter *Waiter) {
-	for i, parked := range w.parked {
-		if parked == waiter {
-			w.parked = append(w.parked[:i], w.parked[i+1:]...)
-			return
-		}
-	}
-}
-
-// retry puts a call whose asks are void, or that was parked, through again.
-func (w *Wallet) retry(waiter *Waiter) {
-	var buffer [4]*line
-	lines := w.open(waiter.call, buffer[:0])
-	if w.decide(waiter.call, lines) {
-		waiter.call = nil
-		waiter.Notify()
-		return
-	}
-	w.enqueue(waiter, lines)
-}
-
-// Give returns the tokens, or frees the slots, of a charged claim.
-func (w *Wallet) Give(now int64, c *tokens.Claim, n int64) {
-	w.advance(now)
-	if c.Pending != nil {
-		w.givePending(c.Pending)
-		return
-	}
-	a := w.accounts[c.Rule.ID]
-	if a == nil || a.rule.Params.Slots() != c.Rule.Params.Slots() {
-		return
-	}
-	w.settle(a)
-	defer w.arm(a)
-	l := a.line(c.Key, w.now)
-	l.refusal = refusal{}
-	p := l.params()
-	if p.Slots() {
-		n = min(n, l.held)
-		l.held -= n
-		w.journal.add(record{line: l, count: -n}, w.stream.welcomed)
-		return
-	}
-	l.history.Remove(p.Date(c.At), n)
-	if l.lastAt == c.At {
-		l.lastCount = 0
-	}
-	if f := l.fallback; f != nil && f.generation == w.generation {
-		f.limiter.Refund(f.params, w.now, c.At, n)
-	}
-	stamp := c.Stamp
-	if stamp == 0 {
-		unheard := l.unreported.Remove(p.Date(c.At), n)
-		l.since -= unheard
-		stamp, n = p.Date(c.At)+w.stream.offset, n-unheard
-	}
-	w.giveBack(l, stamp, n)
-}
-
-// giveBack tells the ledger that n tokens it charged will not be used.
-func (w *Wallet) giveBack(l *line, stamp, n int64) {
-	if n > 0 {
-		if l.account.only != nil {
-			l.since -= n
-		}
-		w.journal.add(record{line: l, count: -n, stamp: stamp}, w.stream.welcomed)
-	}
+	return true
 }

@@ -1,189 +1,175 @@
 package wallet
 
 import (
-	"math"
-
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
-// fallback is a line's own limiter for one outage.
-type fallback struct {
-	generation uint32
-	largest    int64 // the Count it has room for
-	limiter    limit.Limiter
-	params     *limit.Params
+// own is the client's own limiter for one claim. It has no budget if the claim is
+// for slots, or if the client has no say in it.
+type own struct {
+	budget *limit.Budget
+	params *limit.Params
+	index  int // in the transaction, plus one
 }
 
-// decideFallback decides a call as each rule's fallback says.
-func (w *Wallet) decideFallback(call *tokens.Call, lines []*line) {
+// decideAway decides a call without the leader, as each rule's fallback says, and
+// reports whether it is admitted. Unless it is final, a stand-in has yet to answer
+// its claims, and nothing is charged.
+func (w *Wallet) decideAway(waiter *Waiter, parts []part, final bool) bool {
+	call := waiter.call
 	call.Fallback = true
-	parks := w.parks(lines)
-	for i, l := range lines {
-		if l == nil {
-			continue
-		}
-		c := &call.Claims[i]
-		c.Stamp = 0
-		switch kind := l.account.rule.Fallback.Kind; {
-		case kind == rules.FallbackAllow:
+	parked := w.parks(waiter, parts)
+	byNode := func(i int) bool { return i < len(waiter.byNode) && waiter.byNode[i] }
+	var buffer [4]own
+	owns := w.openOwn(call, parts, byNode, buffer[:0])
+	defer w.txn.Close()
+	return limit.AllOrNone(len(parts), func(i int) bool {
+		c, p := &call.Claims[i], parts[i]
+		switch {
+		case p.rule == nil:
+		case waiter.Usage != nil:
+			if call.Unavailable = waiter.Adjustment != nil; !byNode(i) {
+				waiter.Usage[i], waiter.Error = w.ownUsage(p.rule, c, owns[i]), ""
+			}
+			return false
+		case p.rule.Fallback.Kind == rules.FallbackAllow:
 			c.Verdict = limit.Verdict{OK: true, Remaining: -1}
-		case kind == rules.FallbackBlock || (parks && l.account.rule.Durable):
+		case p.rule.Fallback.Kind == rules.FallbackBlock || (parked && p.rule.Durable):
 			c.Verdict = limit.Verdict{Remaining: -1}
 			call.Unavailable = call.Unavailable || c.Vetoes()
-		case l.params().Slots():
-			room := max(0, w.slots(l)-l.held)
-			c.Verdict = limit.Verdict{Remaining: room}
-			if call.Count <= room {
-				c.Verdict = limit.Verdict{OK: true, Remaining: room - call.Count}
-			}
+		case !byNode(i):
+			c.Verdict = w.judgeOwn(call, c, p, owns[i], owns[:i])
+		case final && !c.OK:
+		case !final && p.budget != nil && !call.Priority && w.refuses(p.budget, c.Count):
+			c.Verdict = p.budget.refused(w.now)
 		default:
-			f := w.fallbackOf(l)
-			c.Verdict = f.limiter.Check(f.params, w.now, limit.Ask{Count: call.Count, Priority: call.Priority})
-			if !c.Rule.Shadow {
-				c.Verdict = c.Within(call.Patience)
+			if !final {
+				c.Verdict = limit.Verdict{OK: true}
+			}
+			// The leader may be deciding too, and keeps only the client's share in reserve.
+			if p.rule.shared != nil && w.divisible(p.rule, c) {
+				if v := w.checkOwn(call, c, p.rule, owns[i], 0); !v.OK {
+					c.Verdict = v
+				}
 			}
 		}
-	}
-	if call.Peek || !call.Admitted() {
-		return
-	}
-	for i, l := range lines {
-		if c := &call.Claims[i]; l != nil && c.OK {
-			c.Charged, c.At = true, w.now+c.Wait
-			w.spendFallback(l, c, call.Count)
+		return c.Vetoes()
+	}, func(i int) {
+		if c := &call.Claims[i]; final && !call.Peek && parts[i].rule != nil && c.OK && c.Count > 0 {
+			w.spendOwn(c, parts[i].rule, owns[i])
+		}
+	})
+}
+
+// openOwn opens the client's own limiters for a call.
+func (w *Wallet) openOwn(call *tokens.Call, parts []part, byNode func(int) bool, owns []own) []own {
+	for i, p := range parts {
+		if r := p.rule; r != nil && r.shared == nil && r.limited() && !byNode(i) {
+			w.aloneOf(r) // it may need the transaction
 		}
 	}
-}
-
-func (w *Wallet) spendFallback(l *line, c *tokens.Claim, n int64) {
-	w.admit(l, c.At, n)
-	p := l.params()
-	if p.Slots() {
-		w.journal.add(record{line: l, count: n}, w.stream.welcomed)
-		return
-	}
-	if f := l.fallback; f != nil && f.generation == w.generation {
-		f.limiter.Spend(f.params, w.now, n, c.Wait)
-	}
-	l.since += n
-	l.unreported.Record(p, w.now, c.At, n)
-	w.journal.markDirty(l, w.now)
-}
-
-// fraction is this client's part of a rule's rate.
-func (w *Wallet) fraction(a *account) float64 {
-	if w.even == nil {
-		return 1 / float64(w.config.ExpectedNodes)
-	}
-	fraction := w.even.GetFraction()
-	if a.share != nil {
-		fraction = a.share.GetFraction()
-	}
-	if fraction > 0 {
-		return fraction
-	}
-	// Nothing is set aside for it yet, as for a door that was never asked for this
-	// rule. It takes the least that a share can be.
-	return 0.1 / float64(max(w.even.GetSessions(), 1))
-}
-
-// portion is this client's whole tokens of a total, by the even share. The
-// portions of all clients add up to the total.
-func (w *Wallet) portion(total float64) int64 {
-	const slack = 1e-9
-	from := w.even.GetOffset()
-	return int64(math.Floor((from+w.even.GetFraction())*total+slack) - math.Floor(from*total+slack))
-}
-
-// slots is how many concurrency slots of a line this client may hold.
-func (w *Wallet) slots(l *line) int64 {
-	a, total := l.account, l.params().Burst()
-	switch {
-	case a.rule.Fallback.Kind == rules.FallbackLimit:
-		return int64(a.rule.Fallback.Limit.Count)
-	case a.only != nil && a.share != nil:
-		return a.share.GetAllowance()
-	case a.only != nil && w.even != nil:
-		return w.portion(total)
-	}
-	return int64(min(total, max(1, total*w.fraction(a))))
-}
-
-// fallbackOf returns a line's limiter for this outage. It starts out charged
-// with what was spent before it, so that a hand-over gives nobody a fresh budget.
-func (w *Wallet) fallbackOf(l *line) *fallback {
-	a := l.account
-	if f := l.fallback; f != nil && f.generation == w.generation && f.largest >= a.largest {
-		return f
-	}
-	f := &fallback{generation: w.generation, largest: a.largest}
-	warmth, warmAt := l.warmth, l.heardAt
-	if old := l.fallback; old != nil && old.generation == w.generation {
-		warmth, warmAt = limit.Warmth(old.limiter, old.params, w.now), w.now
-	}
-	l.fallback = f
-
-	allowance, heardAt, allowed := int64(0), w.now, false
-	if a.rule.Fallback.Kind == rules.FallbackLimit {
-		f.params = a.rule.FallbackParams()
-	} else {
-		var part float64
-		part, allowance, heardAt, allowed = w.partOf(l)
-		f.params = l.params().ShareFor(part, max(a.largest, allowance))
-	}
-	f.limiter = limit.New(f.params, min(heardAt, l.lastAt, w.now)-f.params.Horizon)
-	if warmth > 0 {
-		// The leader says again when it changes, so an unkeyed rule is as warm now.
-		if a.only != nil {
-			warmAt = w.now
+	for i, p := range parts {
+		var o own
+		switch r, c := p.rule, &call.Claims[i]; {
+		case r == nil || !r.limited():
+		case r.shared != nil:
+			f := w.fallbackOf(r)
+			o = own{budget: f.budget, params: f.params}
+		case !byNode(i):
+			o.index = 1 + w.txn.Add(r.alone.budgets, c.Key, c.Terms)
 		}
-		limit.Warm(f.limiter, f.params, min(warmAt, heardAt), warmth)
+		owns = append(owns, o)
 	}
-	if allowed {
-		limit.Drain(f.limiter, f.params, heardAt, allowance)
-		if l.since > 0 {
-			f.limiter.Carry(f.params, w.now, w.now, l.since)
+	w.txn.Open(w.now)
+	for i := range owns {
+		if o := &owns[i]; o.index > 0 {
+			o.budget, o.params = w.txn.Budget(o.index - 1)
 		}
-		return f
 	}
-	l.history.Forget(l.params(), w.now)
-	if l.history.Sum() == 0 && l.lastCount > 0 {
-		// A share of less than one call a window is still paying for its last one.
-		f.limiter.Carry(f.params, w.now, l.lastAt, l.lastCount)
-	}
-	for at, n := range l.history.All() {
-		f.limiter.Carry(f.params, w.now, at, n)
-	}
-	return f
+	return owns
 }
 
-// partOf returns this client's part of a line's rate and, where its own history
-// cannot tell how much of the budget is gone, the tokens it had left at an instant.
-func (w *Wallet) partOf(l *line) (part float64, allowance, at int64, allowed bool) {
-	a, p := l.account, l.params()
-	part = w.fraction(a)
-	switch {
-	case a.only != nil && p.Long() && a.share != nil:
-		return part, l.heard, l.heardAt, true
-	case a.only != nil && p.Long() && w.even != nil:
-		return part, w.portion(p.Burst()), w.now, true
-	case a.only != nil || !l.known || w.now-l.heardAt > p.Horizon:
-		return part, 0, w.now, false
+// limited reports a rule for which the client runs a limiter when no node decides.
+func (r *rule) limited() bool {
+	return !r.Params.Slots() && (r.shares() || r.Fallback.Kind == rules.FallbackLimit)
+}
+
+// judgeOwn judges a claim with no node's help.
+func (w *Wallet) judgeOwn(call *tokens.Call, c *tokens.Claim, p part, o own, earlier []own) limit.Verdict {
+	// A share of a rule without `per` starts from what is spent. A key's does not.
+	if b := p.budget; b != nil && w.now < b.refusal.retryAt && c.Count >= b.refusal.from {
+		if b.refusal.blocked || (p.rule.shared == nil && p.rule.shares()) {
+			return b.refused(w.now)
+		}
 	}
-	l.history.Forget(p, w.now)
-	own := float64(l.history.Sum() - l.since)
+	var keep int64
+	for i := range earlier {
+		if o.budget != nil && earlier[i].budget == o.budget && call.Claims[i].OK {
+			keep += call.Claims[i].Count
+		}
+	}
+	return w.checkOwn(call, c, p.rule, o, keep)
+}
+
+func (w *Wallet) checkOwn(call *tokens.Call, c *tokens.Claim, r *rule, o own, keep int64) limit.Verdict {
+	whole := r.For(c.Key, c.Terms)
+	if o.budget == nil {
+		room := w.ownSlots(r, whole) - w.slots[slotName{r.ID, c.Key}]
+		if c.Charged {
+			room += c.Count // a stand-in has granted them
+		}
+		if max(c.Count, 1) > room {
+			return limit.Verdict{Remaining: max(room, 0), Never: float64(c.Count) > whole.Burst()}
+		}
+		return limit.Verdict{OK: true, Remaining: room - c.Count}
+	}
+	v := patient(call, c, o.budget.Check(o.params, w.now, limit.Ask{Count: c.Count, Keep: keep, Priority: call.Priority}))
+	// A mode that paces lets any count pass once, and must not do so in each client.
+	tooLarge := o.params != whole && r.shares() && float64(c.Count) > max(1, o.params.Count, o.params.Burst())
+	if v.Never || tooLarge {
+		v = limit.NewBudget(whole, w.now).Check(whole, w.now, limit.Ask{Count: c.Count})
+		if !v.Never {
+			v = limit.Verdict{RetryAfter: min(whole.Window, second)} // a node may be back by then
+		}
+	}
+	if r.shares() && !v.OK {
+		v.RetryAfter = min(v.RetryAfter, whole.Horizon) // the share's own wait may be many times the rule's
+	}
+	return v
+}
+
+// spendOwn charges a claim to the client's own limiter, and logs it unless a stand-in granted it.
+func (w *Wallet) spendOwn(c *tokens.Claim, r *rule, o own) {
+	granted := c.Charged
+	if !granted {
+		c.Charged, c.At, c.Stamp = true, w.now+c.Wait, w.now+c.Wait+w.offset
+	}
+	if w.admit(r, c.At, c.Count); o.budget != nil {
+		o.budget.Spend(o.params, w.now, c.Count, c.Wait)
+	}
 	switch {
-	case own <= 0:
-	case p.Windowed() || p.Long():
-		part = own / max(own, p.Burst()-float64(l.heard))
+	case granted:
+	case r.Params.Slots():
+		w.changeSlots(r, c.Key, c.Count, nil)
+	case r.shared != nil:
+		w.logShare(r, c, o)
 	default:
-		// A bucket or a queue does not show how much others sent, only what it could take.
-		part = min(1, max(part, own*p.Interval()/float64(p.Horizon)))
+		record := wire.NewRecord(r.Rule, c.Key, c.Terms, c.Stamp, c.Count)
+		w.append(&record)
 	}
-	if p.Long() || own <= 0 {
-		return part, int64(part*float64(l.heard) + 1e-9), l.heardAt, true
+}
+
+func (w *Wallet) ownUsage(r *rule, c *tokens.Claim, o own) limit.Usage {
+	whole := r.For(c.Key, c.Terms)
+	switch {
+	case o.budget != nil:
+		return o.budget.Usage(o.params, w.now)
+	case r.Params.Slots():
+		slots, held := w.ownSlots(r, whole), w.slots[slotName{r.ID, c.Key}]
+		return limit.Usage{Limit: float64(slots), Used: held, Remaining: max(slots-held, 0)}
 	}
-	return part, 0, w.now, false
+	return limit.Usage{Limit: whole.Count, Remaining: -1}
 }

@@ -7,7 +7,9 @@ import (
 
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -15,6 +17,7 @@ import (
 type fleet struct {
 	t        *testing.T
 	now      int64
+	store    *replica.Store
 	ledger   *ledger.Ledger
 	revision uint64
 	clients  []*client
@@ -37,9 +40,8 @@ func (f *fleet) must(err error) {
 // newFleet returns connected clients under rules, given as a YAML list's items.
 func newFleet(t *testing.T, list string, clients int) *fleet {
 	f := &fleet{t: t, now: 1_800_057_600 * second}
-	var err error
-	f.ledger, err = ledger.New(ledger.Config{Epoch: 1, Hold: 5 * second}, f.now, ledger.NewStore(), nil)
-	f.must(err)
+	f.store = replica.NewStore()
+	f.ledger = ledger.New(ledger.Config{Epoch: 1, Hold: 5 * second}, f.now, f.store, nil)
 	f.push(list)
 	for i := range clients {
 		config := Config{ID: fmt.Sprint("c", i), Namespace: "default", Timeout: 50 * millisecond, ExpectedNodes: 10}
@@ -58,9 +60,9 @@ func (f *fleet) push(list string) {
 	json, err := set.MarshalJSON()
 	f.must(err)
 	f.revision++
-	parsed, err := ledger.ParseRuleSet(f.revision, json)
+	resolved, err := set.Resolved()
 	f.must(err)
-	f.ledger.SetRules(f.now, "default", parsed)
+	f.ledger.SetRules(f.now, "default", ledger.NewRuleSet(f.revision, json, resolved))
 }
 
 // run lets time pass on a network without delay.
@@ -69,6 +71,7 @@ func (f *fleet) run(d time.Duration) {
 		f.now = min(end, f.now+10*millisecond)
 		f.ledger.Tick(f.now)
 		if c := f.ledger.Checkpoint(f.now); c != nil {
+			f.must(c.Write(f.store.Apply))
 			f.ledger.Committed(f.now, c)
 		}
 		for _, c := range f.clients {
@@ -80,14 +83,14 @@ func (f *fleet) run(d time.Duration) {
 
 func (c *client) connect() {
 	var err error
-	c.stream, err = c.fleet.ledger.Attach(c.fleet.now, c.Hello(c.fleet.now, nil).GetHello(), func() {})
+	c.stream, err = c.fleet.ledger.Attach(c.fleet.now, c.Hello(c.fleet.now, Leader, nil).GetHello(), func() {})
 	c.fleet.must(err)
 	c.exchange()
 }
 
 func (c *client) cutOff() {
-	c.fleet.ledger.Detach(c.fleet.now, c.stream, false)
-	c.Disconnect(c.fleet.now)
+	c.stream.Detach(c.fleet.now, false)
+	c.Disconnect(c.fleet.now, Leader)
 	c.stream = nil
 }
 
@@ -100,24 +103,26 @@ func (c *client) exchange() {
 }
 
 func (c *client) write() bool {
-	m := c.Next(c.fleet.now)
-	if m != nil {
-		c.fleet.must(c.fleet.ledger.Receive(c.fleet.now, c.stream, m))
+	m := new(wire.ClientMessage)
+	due := c.Next(c.fleet.now, Leader, m)
+	if due {
+		c.fleet.must(c.stream.Receive(c.fleet.now, m))
 	}
-	return m != nil
+	return due
 }
 
 func (c *client) read() bool {
-	m, err := c.fleet.ledger.Next(c.fleet.now, c.stream)
+	m := new(wire.ServerMessage)
+	due, err := c.stream.Next(c.fleet.now, m)
 	c.fleet.must(err)
-	if m == nil {
+	if !due {
 		return false
 	}
 	if sent := m.GetRules(); sent != nil {
 		c.bind(sent.GetJson())
 		c.SetRevision(sent.GetRevision(), false)
 	}
-	c.Receive(c.fleet.now, m)
+	c.Receive(c.fleet.now, Leader, m)
 	return true
 }
 
@@ -131,7 +136,7 @@ func (c *client) bind(json []byte) {
 	for i := range set.Rules {
 		b := tokens.Bound{Rule: limit.Compile(&set.Rules[i], 1), Meter: &tokens.Meter{}}
 		for _, old := range before {
-			if old.Rule.Lineage() == b.Rule.Lineage() {
+			if old.Rule.ID == b.Rule.ID {
 				b.Meter = old.Meter
 			}
 		}
@@ -149,18 +154,16 @@ type call struct {
 
 // begin makes a call, and moves no message.
 func (c *client) begin(key string) *call {
-	made := &call{Call: tokens.Call{Count: 1, Patience: limit.Forever}, client: c}
+	made := &call{Call: tokens.Call{Patience: limit.Forever}, client: c}
 	for _, b := range c.bound {
-		claim := tokens.Claim{Rule: b.Rule}
+		claim := tokens.Claim{Rule: b.Rule, Count: 1}
 		if b.Rule.Keyed() {
 			claim.Key = key
 		}
 		made.Claims = append(made.Claims, claim)
 	}
-	if c.Decide(c.fleet.now, &made.Call) {
+	if c.Decide(c.fleet.now, &made.Call, &Waiter{Notify: func() { made.decided++ }}) {
 		made.decided++
-	} else {
-		c.Enqueue(&made.Call, &Waiter{Notify: func() { made.decided++ }})
 	}
 	return made
 }
@@ -177,7 +180,7 @@ func (c *client) ask(key string) *call {
 func (c *call) done() {
 	for i := range c.Claims {
 		if claim := &c.Claims[i]; c.Admitted() && claim.Charged && claim.Rule.Params.Slots() {
-			c.client.Give(c.client.fleet.now, claim, c.Count)
+			c.client.Give(c.client.fleet.now, claim)
 		}
 	}
 	c.client.exchange()

@@ -1,6 +1,59 @@
 package wallet
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// budget is what lets a client decide on one budget without asking: its leases,
+// and a node's word that asking is in vain.
+type budget struct {
+	rule  *rule
+	key   string
+	terms limit.Terms
+
+	leases    []lease
+	refillAt  int64 // leased tokens on hand at which to ask for more
+	remaining int64 // as last heard, besides the leases
+	demand    demand
+	refusal   refusal
+	gaveBack  uint64 // where the log last gave tokens back, which ends any refusal asked for before
+
+	refilling bool // an ask for a lease is on its way
+	leasing   bool // the last one got a lease, or a refusal
+	listed    bool // in Wallet.leased
+}
+
+// refusal is repeated until one instant. It is known to be true until retryAt,
+// unless others give tokens back, which is worth knowing when no node is in reach.
+type refusal struct {
+	generation     uint32
+	from           int64 // the smallest count refused
+	until, retryAt int64
+	never, blocked bool
+}
+
+// refuses reports whether the last refusal still covers a count. The tokens that
+// are missing must not be in the client's own lease.
+func (w *Wallet) refuses(b *budget, n int64) bool {
+	f := &b.refusal
+	return f.generation == w.generation && w.now < f.until && n >= f.from && !b.withholds(n)
+}
+
+// withholds reports that a count would fit if the leases were given back.
+func (b *budget) withholds(n int64) bool {
+	return len(b.leases) > 0 && b.holding() < n && b.remaining+b.holding() >= n
+}
+
+func (b *budget) refused(now int64) limit.Verdict {
+	v := limit.Verdict{Remaining: b.remaining, Never: b.refusal.never, Blocked: b.refusal.blocked}
+	if !v.Never {
+		v.RetryAfter = max(0, b.refusal.retryAt-now)
+	}
+	return v
+}
 
 // demandPeriod is the span over which demand is counted. A lease is asked to
 // cover a little over half of one, and is refilled when half spent.
@@ -25,7 +78,7 @@ func (d *demand) add(now, n int64) {
 // want is how many leased tokens would serve calls of n tokens, or 0 if calls
 // are too rare for a lease to be used.
 func (d *demand) want(n int64) int64 {
-	if want := (max(d.current, d.previous) - n) * 3 / 5; want >= 2*n {
+	if want := (max(d.current, d.previous) - n) * (wire.LeaseSpan / millisecond) / (demandPeriod / millisecond); n > 0 && want >= 2*n {
 		return want
 	}
 	return 0
@@ -52,19 +105,19 @@ func (s *lease) usable(now int64) int64 {
 	return s.left
 }
 
-func (l *line) holding() (n int64) {
-	for i := range l.leases {
-		n += l.leases[i].left
+func (b *budget) holding() (n int64) {
+	for i := range b.leases {
+		n += b.leases[i].left
 	}
 	return n
 }
 
 // covers reports whether the leases have n tokens, and when the last may be used.
-func (l *line) covers(now, n int64) (at, stamp int64, ok bool) {
-	for i := range l.leases {
-		s := &l.leases[i]
+func (b *budget) covers(now, n int64) (at, stamp int64, ok bool) {
+	for i := range b.leases {
+		s := &b.leases[i]
 		if n <= s.left {
-			return max(s.next, now) + int64(float64(n-1)*s.spacing), s.stamp, true
+			return max(s.next, now) + int64(float64(max(n-1, 0))*s.spacing), s.stamp, true
 		}
 		n -= s.left
 	}
@@ -72,58 +125,73 @@ func (l *line) covers(now, n int64) (at, stamp int64, ok bool) {
 }
 
 // spend takes n tokens from the leases, oldest first.
-func (l *line) spend(now, n int64) {
-	for n > 0 && len(l.leases) > 0 {
-		s := &l.leases[0]
+func (b *budget) spend(now, n int64) {
+	for n > 0 && len(b.leases) > 0 {
+		s := &b.leases[0]
 		taken := min(n, s.left)
 		s.left, n = s.left-taken, n-taken
 		if s.spacing > 0 {
 			s.next = max(s.next, now) + int64(float64(taken)*s.spacing)
 		}
 		if s.left == 0 {
-			l.leases = slices.Delete(l.leases, 0, 1)
+			b.leases = slices.Delete(b.leases, 0, 1)
 		}
 	}
 }
 
 // expire gives back the leased tokens that cannot be used at or after an instant.
-func (w *Wallet) expire(l *line, at int64) {
-	for i := 0; i < len(l.leases); i++ {
-		s := &l.leases[i]
+func (w *Wallet) expire(b *budget, at int64) {
+	for i := 0; i < len(b.leases); i++ {
+		s := &b.leases[i]
 		usable := s.usable(at)
 		if usable == s.left {
 			continue
 		}
-		w.giveBack(l, s.stamp, s.left-usable)
+		w.giveBack(b.rule, b.key, b.terms, s.stamp, s.left-usable)
 		if s.left = usable; usable == 0 {
-			l.leases = slices.Delete(l.leases, i, i+1)
+			b.leases = slices.Delete(b.leases, i, i+1)
 			i--
 		}
 	}
 }
 
+// surrender gives back all the leases of a budget, whose gate is shut.
+func (w *Wallet) surrender(b *budget) { w.expire(b, 3*limit.Forever) }
+
+// expireLeases gives back what has expired of every lease. The gates are shut.
+func (w *Wallet) expireLeases() {
+	w.leased = slices.DeleteFunc(w.leased, func(b *budget) bool {
+		w.expire(b, w.now)
+		b.listed = len(b.leases) > 0
+		return !b.listed
+	})
+	if len(w.leased) > 0 {
+		w.tickAt = min(w.tickAt, w.now+busyTick)
+	}
+}
+
 // addLease stores a grant. If it is less than was wanted, leases are scarce, and
 // what is still on hand at the next ask would only make the next grant smaller.
-func (w *Wallet) addLease(l *line, s lease, wanted int64) {
-	l.leases = append(l.leases, s)
-	if l.refillAt = l.holding() / 2; s.left < wanted {
-		l.refillAt /= 2
+func (w *Wallet) addLease(b *budget, s lease, wanted int64) {
+	b.leases = append(b.leases, s)
+	if b.refillAt = b.holding() / 2; s.left < wanted {
+		b.refillAt /= 2
 	}
-	if !l.listed {
-		l.listed = true
-		l.account.leased = append(l.account.leased, l)
+	if !b.listed {
+		b.listed = true
+		w.leased = append(w.leased, b)
 	}
-	w.activate(l.account)
+	w.activate(b.rule)
 	w.tickAt = min(w.tickAt, w.now+busyTick)
 }
 
 // refill asks for more once half the lease is spent, so that callers need not wait.
-func (w *Wallet) refill(l *line, n int64) {
-	held := l.holding()
-	if l.refilling || held > l.refillAt || w.refuses(l, 1) {
+func (w *Wallet) refill(b *budget, n int64) {
+	held := b.holding()
+	if b.refilling || held > b.refillAt || w.refuses(b, 1) {
 		return
 	}
-	if want := l.demand.want(n) - held; want > 0 {
-		w.launch(flight{line: l, want: want})
+	if want := b.demand.want(n) - held; want > 0 {
+		w.launch(w.leader(), flight{rule: b.rule, key: b.key, terms: b.terms, budget: b, want: want})
 	}
 }

@@ -34,11 +34,11 @@ func TestLeasesOutstandingStayUnderATwentiethOfTheLimit(t *testing.T) {
 // leased is the tokens that clients could hand out without asking.
 func (f *fleet) leased() (n int64) {
 	for _, c := range f.clients {
-		c.order[0].each(func(l *line) {
-			for i := range l.leases {
-				n += l.leases[i].usable(f.now)
+		for _, b := range c.leased {
+			for i := range b.leases {
+				n += b.leases[i].usable(f.now)
 			}
-		})
+		}
 	}
 	return n
 }

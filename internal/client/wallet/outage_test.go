@@ -18,8 +18,8 @@ func TestKeysThatComeAndGoInALongOutageDoNotPileUp(t *testing.T) {
 		}
 		f.run(10 * time.Millisecond)
 	}
-	if n := len(c.journal.dirty); n > 2000 {
-		t.Errorf("the journal holds %d keys", n)
+	if n := c.log.Bytes(); n > 100<<10 {
+		t.Errorf("the log holds %d bytes", n)
 	}
 
 	// What still counts is reported all the same.
@@ -51,8 +51,10 @@ func TestACallWhoseStreamEndsBetweenItsAnswersIsDecidedOnce(t *testing.T) {
 		{name: d, resource: r, limit: 8/s}, {name: e, resource: r, limit: 9/s}`, 1)
 	c := f.clients[0]
 	made := c.begin("")
-	asks := c.Next(f.now).GetAsks()
-	c.Receive(f.now, &wire.ServerMessage{Answers: []*wire.Answer{{Id: asks[0].GetId()}, {Id: asks[1].GetId()}, {Id: asks[2].GetId()}}})
+	var m wire.ClientMessage
+	c.Next(f.now, Leader, &m)
+	asks := m.GetAsks()
+	c.Receive(f.now, Leader, &wire.ServerMessage{Answers: []*wire.Answer{{Id: asks[0].GetId()}, {Id: asks[1].GetId()}, {Id: asks[2].GetId()}}})
 	c.cutOff()
 	if made.decided != 1 {
 		t.Errorf("it was decided %d times", made.decided)

@@ -1,23 +1,30 @@
 package wallet
 
-import "github.com/sluice/sluice/internal/tokens"
+import (
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/tokens"
+)
 
 // maxPending bounds the claims that await the leader with no caller waiting, and
 // so with nothing to slow their callers down. Fallback judges further ones.
 const maxPending = 1024
 
-// postpone admits a call at once if it has only shadow rules, and reports whether
-// it did. Their verdicts are counted when the leader has given them.
-func (w *Wallet) postpone(call *tokens.Call) bool {
+// postpone admits a call at once if it has only shadow rules and would have to wait,
+// and reports whether it did. Their verdicts are counted when a node has given them.
+func (w *Wallet) postpone(waiter *Waiter, parts []part) bool {
+	call := waiter.call
 	for i := range call.Claims {
 		if !call.Claims[i].Rule.Shadow {
 			return false
 		}
 	}
-	for i := range call.Claims {
+	if waiter.Usage != nil || (!w.live() && w.standIn() == nil) {
+		return false
+	}
+	for i := range parts {
 		c := &call.Claims[i]
-		if c.OK, c.Remaining = true, -1; !call.Peek {
-			c.Charged, c.Pending = true, w.pend(tokens.Claim{Rule: c.Rule, Key: c.Key}, call)
+		if c.Verdict = (limit.Verdict{OK: true, Remaining: -1}); !call.Peek {
+			c.Charged, c.Pending = true, w.pend(tokens.Claim{Rule: c.Rule, Key: c.Key, Terms: c.Terms, Count: c.Count}, call)
 		}
 	}
 	return true
@@ -25,30 +32,30 @@ func (w *Wallet) postpone(call *tokens.Call) bool {
 
 // pend asks about one claim of a call, on behalf of a caller who has gone on.
 func (w *Wallet) pend(claim tokens.Claim, call *tokens.Call) *tokens.Pending {
-	p := &tokens.Pending{Call: tokens.Call{Claims: []tokens.Claim{claim}, Count: call.Count, Patience: call.Patience, Priority: call.Priority}}
-	waiter := &Waiter{call: &p.Call, deadline: w.now + w.config.Timeout, Notify: func() { w.conclude(p) }}
+	p := &tokens.Pending{Call: tokens.Call{Claims: []tokens.Claim{claim}, Patience: call.Patience, Priority: call.Priority}}
+	waiter := &Waiter{call: &p.Call, askedAt: w.now, Notify: func() { w.countPending(p) }}
 	if w.pending++; w.pending <= maxPending {
 		w.retry(waiter)
 	} else {
 		w.giveUp(waiter)
-		waiter.Notify()
+		waiter.finish()
 	}
 	return p
 }
 
-// conclude counts the verdict on a pending claim.
-func (w *Wallet) conclude(p *tokens.Pending) {
+// countPending counts the verdict on a pending claim.
+func (w *Wallet) countPending(p *tokens.Pending) {
 	w.pending--
 	p.Decided = true
-	c, n := &p.Claims[0], uint64(p.Count)
-	if a := w.accounts[c.Rule.ID]; a != nil {
+	c, n := &p.Claims[0], uint64(p.Claims[0].Count)
+	if r := w.rules[c.Rule.ID]; r != nil {
 		if c.OK {
-			a.meter.Admitted.Add(n)
+			r.meter.Admitted.Add(n)
 		} else {
-			a.meter.ShadowRefused.Add(n)
+			r.meter.RefuseShadow(c, w.now)
 		}
 		if p.Fallback {
-			a.meter.Fallback.Add(n)
+			r.meter.Fallback.Add(n)
 		}
 	}
 	if p.Given {
@@ -60,6 +67,6 @@ func (w *Wallet) conclude(p *tokens.Pending) {
 func (w *Wallet) givePending(p *tokens.Pending) {
 	p.Given = true
 	if c := &p.Claims[0]; p.Decided && c.Charged {
-		w.Give(w.now, c, p.Count)
+		w.Give(w.now, c)
 	}
 }

@@ -3,18 +3,15 @@ package grant
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"time"
 
-	"github.com/sluice/sluice/internal/client/link"
-	"github.com/sluice/sluice/internal/client/wallet"
-	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// longestField bounds the id, name and addresses in a hello.
-const longestField = 300
+// lastWordTimeout is how long the end of a term waits for a client that does not read.
+const lastWordTimeout = 250 * time.Millisecond
 
 // conn is a client's stream into the ledger, whatever carries it.
 type conn struct {
@@ -26,97 +23,117 @@ type conn struct {
 	wake    chan struct{} // the ledger has something for the client
 }
 
-func checkHello(hello *wire.Hello) error {
-	switch {
-	case hello == nil:
-		return errors.New("the first message must be a hello")
-	case hello.GetProtocol() != wallet.Protocol:
-		return fmt.Errorf("the client speaks protocol %d, and this node protocol %d", hello.GetProtocol(), wallet.Protocol)
-	case hello.GetClientId() == "" || hello.GetNamespace() == "":
-		return errors.New("a hello needs a client id and a namespace")
-	case max(len(hello.GetClientId()), len(hello.GetName()), len(hello.GetNode())) > longestField:
-		return fmt.Errorf("a client's id, name and node may each have at most %d bytes", longestField)
-	}
-	_, err := namespace.Choose(hello.GetNamespace(), nil)
-	return err
-}
-
 // attach returns ledger.ErrNotServing unless this node grants tokens.
 func (s *Service) attach(hello *wire.Hello) (*conn, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.term == nil || s.term.ctx.Err() != nil {
+	t := s.term.Load()
+	if t == nil || t.ctx.Err() != nil {
 		return nil, ledger.ErrNotServing
 	}
-	c := &conn{service: s, term: s.term, hello: hello, wake: make(chan struct{}, 1)}
+	c := &conn{service: s, term: t, hello: hello, wake: make(chan struct{}, 1)}
 	var err error
-	if c.stream, err = c.term.ledger.Attach(s.clock(), hello, func() { signal(c.wake) }); err != nil {
+	if c.stream, err = t.ledger.Attach(s.clock(), hello, func() { signal(c.wake) }); err != nil {
 		return nil, err
 	}
-	c.nudgeLocked()
+	t.nudge()
 	return c, nil
 }
 
-func (c *conn) nudgeLocked() {
-	if c.term.ledger.Urgent() {
-		signal(c.term.commit)
+// apply gives the ledger a message. The caller then sends what next has.
+func (c *conn) apply(now int64, m *wire.ClientMessage) error {
+	if c.term.ctx.Err() != nil {
+		return ledger.ErrNotServing
 	}
-}
-
-// apply gives the ledger a message. The caller then sends what next returns.
-func (c *conn) apply(m *wire.ClientMessage) error {
-	s := c.service
-	s.mu.Lock()
-	err := ledger.ErrNotServing
-	if c.term.ctx.Err() == nil {
-		err = c.term.ledger.Receive(s.clock(), c.stream, m)
-		c.nudgeLocked()
-	}
-	s.mu.Unlock()
-	if err == nil && m.GetReport() != nil {
-		s.config.OnReport(c.hello.GetNamespace(), c.hello.GetClientId(), m.GetReport())
+	err := c.stream.Receive(now, m)
+	if c.term.nudge(); err == nil && m.GetReport() != nil {
+		c.service.config.OnReport(c.hello.GetNamespace(), c.hello.GetClientId(), m.GetReport())
 	}
 	return err
 }
 
-func (c *conn) next() (*wire.ServerMessage, error) {
-	s := c.service
-	s.mu.Lock()
-	m, err := c.term.ledger.Next(s.clock(), c.stream)
-	s.mu.Unlock()
-	if welcome := m.GetWelcome(); welcome != nil {
-		welcome.Nodes, welcome.Held = s.config.Voters(), int64(c.held)
+func (c *conn) next(now int64, m *wire.ServerMessage) (bool, error) {
+	ok, err := c.stream.Next(now, m)
+	if welcome := m.GetWelcome(); ok && welcome != nil {
+		config := &c.service.config
+		welcome.Nodes, welcome.Held = config.Voters(), int64(c.held)
 		if c.hello.GetRelayed() {
-			m.Redirect = &wire.Redirect{Leader: s.config.Address}
+			m.Redirect = &wire.Redirect{Leader: config.Address}
 		}
 	}
-	return m, err
+	return ok, err
 }
 
-func (c *conn) ended() error {
-	c.service.mu.Lock()
-	defer c.service.mu.Unlock()
-	return c.stream.Err()
-}
-
-func (c *conn) detach(byPeer bool) {
-	s := c.service
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.term.ledger.Detach(s.clock(), c.stream, byPeer)
-}
-
-// Local returns a stream to this node's own ledger, if it leads.
-func (s *Service) Local(ctx context.Context) (link.Stream, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.term == nil {
-		return nil, false
+// serve carries a stream. The reader sends its own answers, which saves a
+// switch of goroutines on each round trip. The handler never sends itself: Send
+// blocks while a client does not read, and only the handler's return ends that.
+func (c *conn) serve(stream wire.ServerStream) error {
+	clock := c.service.clock
+	var out wire.ServerMessage
+	sending := make(chan struct{}, 1) // a lock on out that may be held for long
+	flush := func(now int64) error {
+		sending <- struct{}{}
+		defer func() { <-sending }()
+		if ok, err := c.next(now, &out); !ok {
+			return err
+		}
+		return stream.Send(&out)
 	}
-	return &local{service: s, ctx: ctx}, true
+	read := make(chan error, 1)
+	go func() {
+		var in wire.ClientMessage
+		err := stream.Recv(&in)
+		for ; err == nil; err = stream.Recv(&in) {
+			now := clock()
+			if err = c.apply(now, &in); err == nil {
+				err = flush(now)
+			}
+			if err != nil {
+				break
+			}
+		}
+		read <- err
+	}()
+	pushed := make(chan error, 1)
+	for waiting, pushing := false, false; ; {
+		if waiting && !pushing {
+			waiting, pushing = false, true
+			go func() { pushed <- flush(clock()) }()
+		}
+		var err error
+		select {
+		case <-c.wake:
+			waiting, err = true, c.stream.Err()
+		case err = <-pushed:
+			pushing = false
+		case err = <-read:
+		case <-c.term.ctx.Done():
+			// The notice of a hand-over should arrive, and nothing else matters.
+			last := make(chan error, 1)
+			go func() { last <- flush(clock()) }()
+			select {
+			case <-last:
+			case <-time.After(lastWordTimeout):
+			}
+			err = ledger.ErrNotServing
+		}
+		if err != nil {
+			c.stream.Detach(clock(), errors.Is(err, io.EOF) || stream.Context().Err() != nil)
+			return err
+		}
+	}
 }
 
-// local is a stream within the process. Its first Send comes before any Recv.
+// Local returns a stream within the process: to this node as a stand-in, or else to
+// its ledger, if it leads. The first Send comes before any Recv.
+func (s *Service) Local(ctx context.Context, standIn bool) (wire.ClientStream, bool) {
+	switch {
+	case standIn:
+		return &localGuest{service: s, ctx: ctx, wake: make(chan struct{}, 1)}, true
+	case s.term.Load() != nil:
+		return &local{service: s, ctx: ctx}, true
+	}
+	return nil, false
+}
+
 type local struct {
 	service *Service
 	ctx     context.Context
@@ -130,28 +147,28 @@ func (l *local) Send(m *wire.ClientMessage) error {
 		return l.err
 	}
 	defer signal(l.conn.wake)
-	return l.conn.apply(m)
+	return l.conn.apply(l.service.clock(), m)
 }
 
-func (l *local) Recv() (*wire.ServerMessage, error) {
-	c := l.conn
+func (l *local) Recv(m *wire.ServerMessage) error {
+	c, clock := l.conn, l.service.clock
 	if c == nil {
-		return nil, l.err
+		return l.err
 	}
 	for {
 		select {
 		case <-c.wake:
 		case <-c.term.ctx.Done():
-			if m, _ := c.next(); m != nil {
-				return m, nil // such as the notice of a hand-over
+			if ok, _ := c.next(clock(), m); ok {
+				return nil // such as the notice of a hand-over
 			}
-			return nil, ledger.ErrNotServing
+			return ledger.ErrNotServing
 		case <-l.ctx.Done():
-			c.detach(false)
-			return nil, l.ctx.Err()
+			c.stream.Detach(clock(), false)
+			return l.ctx.Err()
 		}
-		if m, err := c.next(); m != nil || err != nil {
-			return m, err
+		if ok, err := c.next(clock(), m); ok || err != nil {
+			return err
 		}
 	}
 }

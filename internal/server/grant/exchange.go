@@ -1,8 +1,10 @@
 package grant
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/ledger"
 	"github.com/sluice/sluice/internal/wire"
 )
@@ -19,11 +22,11 @@ const (
 	// electionWait is how long a node holds a hello while it knows of no leader, so
 	// that the client hears of one as soon as there is one.
 	electionWait = 500 * time.Millisecond
-	// lastWordTimeout is how long the end of a term waits for a client that does not read.
-	lastWordTimeout = 250 * time.Millisecond
+	// longestField bounds the id, name and addresses in a hello.
+	longestField = 300
 )
 
-// Exchange serves one client: from the ledger, by relay, or with a redirect.
+// Exchange serves one stream: from the ledger or the stand-in, by relay, or with a redirect.
 func (s *Service) Exchange(stream wire.ServerStream) error {
 	first, err := s.receiveHello(stream)
 	if err != nil {
@@ -36,12 +39,46 @@ func (s *Service) Exchange(stream wire.ServerStream) error {
 	if err := s.config.Authorize(stream.Context(), hello.GetNamespace()); err != nil {
 		return err
 	}
+	switch {
+	case hello.GetReport():
+		return statusOf(s.takeReports(stream, hello.GetNamespace()))
+	case hello.GetStandIn() != "":
+		return statusOf(s.serveGuest(stream, first))
+	}
+	return statusOf(s.serveClient(stream, first))
+}
 
+func checkHello(hello *wire.Hello) error {
+	protocol := uint32(wire.LeaderProtocol)
+	if hello.GetReport() || hello.GetStandIn() != "" {
+		protocol = wire.StandInProtocol
+	}
+	switch {
+	case hello == nil:
+		return errors.New("the first message must be a hello")
+	case hello.GetProtocol() != protocol:
+		return fmt.Errorf("the client speaks protocol %d, and this node protocol %d", hello.GetProtocol(), protocol)
+	case hello.GetClientId() == "" || hello.GetNamespace() == "":
+		return errors.New("a hello needs a client id and a namespace")
+	case max(len(hello.GetClientId()), len(hello.GetName()), len(hello.GetNode())) > longestField:
+		return fmt.Errorf("a client's id, name and node may each have at most %d bytes", longestField)
+	}
+	_, err := namespace.Choose(hello.GetNamespace(), nil)
+	return err
+}
+
+// serveClient serves a stream that is meant for the leader.
+func (s *Service) serveClient(stream wire.ServerStream, first *wire.ClientMessage) error {
+	hello, began := first.GetHello(), time.Now()
+	patience := electionWait
+	if hello.GetLacksStandIns() && len(s.config.Voters()) > 1 && s.config.Store.Progress().Now != 0 {
+		patience = 0 // its keys are waiting for the list
+	}
+	wait, cancel := context.WithTimeout(stream.Context(), patience)
+	defer cancel()
 	var c *conn
 	var leader string
-	wait, cancel := context.WithTimeout(stream.Context(), electionWait)
-	defer cancel()
-	began := time.Now()
+	var err error
 	s.poll(wait, func() bool {
 		if c, err = s.attach(hello); errors.Is(err, ledger.ErrNotServing) {
 			leader = s.config.Leader()
@@ -52,43 +89,31 @@ func (s *Service) Exchange(stream wire.ServerStream) error {
 	switch {
 	case err == nil:
 		c.held = time.Since(began)
-		return statusOf(c.serve(stream))
+		return c.serve(stream)
 	case !errors.Is(err, ledger.ErrNotServing):
-		return statusOf(err)
+		return err
 	case leader != "" && !hello.GetRelayed() && slices.Contains(hello.GetRelayTo(), leader):
-		return statusOf(s.relay(stream, first, leader, time.Since(began)))
+		return s.relay(stream, first, leader, time.Since(began))
 	}
-	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}})
+	standIns := &wire.StandIns{Addresses: s.standIns(cmp.Or(leader, *s.lastLeader.Load()))}
+	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns})
 }
 
 func (s *Service) receiveHello(stream wire.ServerStream) (*wire.ClientMessage, error) {
-	var first *wire.ClientMessage
+	first := new(wire.ClientMessage)
 	received := make(chan error, 1)
 	// Only the handler's return can interrupt Recv, and it then ends this goroutine.
-	go func() {
-		var err error
-		first, err = receive(stream)
-		received <- err
-	}()
+	go func() { received <- stream.Recv(first) }()
 	timer := time.NewTimer(helloTimeout)
 	defer timer.Stop()
 	select {
 	case err := <-received:
-		return first, err
+		return wire.Keep(first), err
 	case <-timer.C:
 		return nil, status.Errorf(codes.DeadlineExceeded, "no hello within %v", helloTimeout)
 	case <-s.life.Done():
 		return nil, statusOf(ledger.ErrNotServing)
 	}
-}
-
-// receive gives each message memory of its own, since the ledger keeps parts of them.
-func receive(stream wire.ServerStream) (*wire.ClientMessage, error) {
-	m := new(wire.ClientMessage)
-	if err := stream.Recv(m); err != nil {
-		return nil, err
-	}
-	return wire.Keep(m), nil
 }
 
 func statusOf(err error) error {
@@ -98,7 +123,7 @@ func statusOf(err error) error {
 	switch {
 	case errors.Is(err, ledger.ErrGoodbye), errors.Is(err, io.EOF):
 		return nil
-	case errors.Is(err, ledger.ErrNotServing), errors.Is(err, ledger.ErrSuperseded):
+	case errors.Is(err, ledger.ErrNotServing), errors.Is(err, ledger.ErrSuperseded), errors.Is(err, ledger.ErrBehind):
 		return status.Error(codes.Unavailable, err.Error())
 	case errors.Is(err, ledger.ErrFull):
 		return status.Error(codes.ResourceExhausted, err.Error())
@@ -106,79 +131,19 @@ func statusOf(err error) error {
 	return status.Error(codes.InvalidArgument, err.Error())
 }
 
-// serve carries a stream. The reader sends its own answers, which saves a
-// switch of goroutines on each round trip. The handler never sends itself: Send
-// blocks while a client does not read, and only the handler's return ends that.
-func (c *conn) serve(stream wire.ServerStream) error {
-	sending := make(chan struct{}, 1) // a lock that may be held for long
-	flush := func() error {
-		sending <- struct{}{}
-		defer func() { <-sending }()
-		m, err := c.next()
-		if m == nil {
-			return err
-		}
-		return stream.Send(m)
-	}
-	read := make(chan error, 1)
-	go func() {
-		for {
-			m, err := receive(stream)
-			if err == nil {
-				err = c.apply(m)
-			}
-			if err == nil {
-				err = flush()
-			}
-			if err != nil {
-				read <- err
-				return
-			}
-		}
-	}()
-	pushed := make(chan error, 1)
-	for waiting, pushing := false, false; ; {
-		if waiting && !pushing {
-			waiting, pushing = false, true
-			go func() { pushed <- flush() }()
-		}
-		var err error
-		select {
-		case <-c.wake:
-			waiting, err = true, c.ended()
-		case err = <-pushed:
-			pushing = false
-		case err = <-read:
-		case <-c.term.ctx.Done():
-			// The notice of a hand-over should arrive, and nothing else matters.
-			last := make(chan error, 1)
-			go func() { last <- flush() }()
-			select {
-			case <-last:
-			case <-time.After(lastWordTimeout):
-			}
-			err = ledger.ErrNotServing
-		}
-		if err != nil {
-			c.detach(errors.Is(err, io.EOF) || stream.Context().Err() != nil)
-			return err
-		}
-	}
-}
-
-// relay passes a stream on to the leader, for a client that cannot reach it.
-func (s *Service) relay(client wire.ServerStream, first *wire.ClientMessage, leader string, held time.Duration) error {
+// relay passes a stream on to another node, for a client that cannot reach it.
+func (s *Service) relay(client wire.ServerStream, first *wire.ClientMessage, address string, held time.Duration) error {
 	ctx, cancel := context.WithCancel(client.Context())
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	upstream, err := s.config.Dial(ctx, leader)
+	upstream, err := s.config.Dial(ctx, address)
 	if err != nil {
-		return status.Errorf(codes.Unavailable, "relaying to %s: %v", leader, err)
+		return status.Errorf(codes.Unavailable, "relaying to %s: %v", address, err)
 	}
 	first.Hello.Relayed = true
 	go func() {
 		var err error
-		for m := first; err == nil; m, err = receive(client) {
+		for m, next := first, new(wire.ClientMessage); err == nil; m, err = next, client.Recv(next) {
 			if upstream.Send(m) != nil {
 				return // receiving says why
 			}

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
-	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
@@ -32,7 +32,7 @@ const (
 // A shared store stands in for Raft. It is for use within a synctest bubble.
 type cluster struct {
 	t     *testing.T
-	store *ledger.Store
+	store *replica.Store
 	nodes []*node
 	// leader is nil during an election.
 	leader atomic.Pointer[node]
@@ -53,7 +53,7 @@ type node struct {
 
 // newCluster returns nodes of which the first leads, under rules given as a YAML list's items.
 func newCluster(t *testing.T, nodes int, list string) *cluster {
-	c := &cluster{t: t, store: ledger.NewStore()}
+	c := &cluster{t: t, store: replica.NewStore()}
 	for i := range nodes {
 		c.nodes = append(c.nodes, &node{address: fmt.Sprintf("node%d:7410", i), listener: bufconn.Listen(1 << 16)})
 	}
@@ -143,8 +143,10 @@ func (c *cluster) parse(list string) *rules.Set {
 func (c *cluster) push(revision uint64, list string) {
 	json, err := c.parse(list).MarshalJSON()
 	c.must(err)
+	resolved, err := c.parse(list).Resolved()
+	c.must(err)
 	for _, n := range c.nodes {
-		c.must(n.SetRules("default", revision, json))
+		n.SetRules("default", revision, json, resolved)
 	}
 }
 

@@ -2,11 +2,13 @@ package grant
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/replica"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	probeInterval   = 200 * time.Millisecond
 	retryInterval   = 100 * time.Millisecond
 	longestRetry    = 5 * time.Second
+
+	secretBytes = 32
 )
 
 // term is the life of one ledger.
@@ -26,6 +30,7 @@ type term struct {
 
 	// While leadership is being handed over: when that began, and a channel that
 	// is closed once the last checkpoint is stored.
+	mu       sync.Mutex
 	frozenAt time.Time
 	flushed  chan struct{}
 }
@@ -58,14 +63,10 @@ func (s *Service) Lead(ctx context.Context) {
 	}
 }
 
-// proveCommits commits an empty entry after a failure. Otherwise each new ledger
+// proveCommits commits an empty checkpoint after a failure. Otherwise each new ledger
 // would grant until its first checkpoint failed, and then forget that it had.
 func (s *Service) proveCommits(ctx context.Context) error {
-	entry, err := ledger.EmptyEntry()
-	if err != nil {
-		return err
-	}
-	return s.config.Commit(ctx, entry)
+	return replica.NewWriter(0, 0, func(entry []byte) error { return s.config.Commit(ctx, entry) }).Close()
 }
 
 // runLedger runs a ledger until ctx ends or a checkpoint fails.
@@ -76,21 +77,16 @@ func (s *Service) runLedger(ctx context.Context) error {
 	defer cancel()
 
 	t := &term{ctx: ctx, commit: make(chan struct{}, 1)}
+	config := ledger.Config{Epoch: rand.Uint64() | 1, Hold: int64(s.config.Hold), Secret: make([]byte, secretBytes), NewFormat: s.config.NewFormat}
+	_, _ = cryptorand.Read(config.Secret) // it never fails
+	s.watchClock()
 	s.mu.Lock()
-	var err error
-	t.ledger, err = ledger.New(ledger.Config{Epoch: rand.Uint64() | 1, Hold: int64(s.config.Hold)}, s.clock(), s.config.Store, s.sets)
-	if err == nil {
-		s.term = t
-	}
+	config.Shift = s.shift.Load()
+	t.ledger = ledger.New(config, s.clock(), s.config.Store, s.sets)
+	t.ledger.SetStandIns(s.standIns(s.config.Address))
+	s.term.Store(t)
 	s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	defer func() {
-		s.mu.Lock()
-		s.term = nil
-		s.mu.Unlock()
-	}()
+	defer s.term.Store(nil)
 
 	workers.Go(func() { every(ctx, ledger.TickInterval, func() { s.tick(t) }) })
 	workers.Go(func() { every(ctx, probeInterval, func() { s.probe(t) }) })
@@ -121,39 +117,39 @@ func every(ctx context.Context, interval time.Duration, f func()) {
 }
 
 func (s *Service) tick(t *term) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := s.clock()
+	t.mu.Lock()
 	if t.flushed != nil && time.Since(t.frozenAt) >= handoverTimeout {
 		t.flushed = nil
-		t.ledger.Resume(now)
+		t.ledger.Resume(s.clock())
 	}
-	t.ledger.Tick(now)
+	t.mu.Unlock()
+	t.ledger.Tick(s.clock())
 	signal(t.commit)
+}
+
+// nudge wakes the committer if somebody waits for it.
+func (t *term) nudge() {
+	if t.ledger.Urgent() {
+		signal(t.commit)
+	}
 }
 
 // checkpoint commits what is due, if anything is.
 func (s *Service) checkpoint(t *term) error {
-	s.mu.Lock()
+	t.mu.Lock()
 	flushed := t.flushed
 	var c *ledger.Checkpoint
 	// Raft refuses entries during a transfer, so after the last there are no more.
 	if flushed == nil || t.ledger.Urgent() {
 		c = t.ledger.Checkpoint(s.clock())
 	}
-	s.mu.Unlock()
+	t.mu.Unlock()
 	if c == nil {
 		return nil
 	}
-	entries, err := c.Entries()
-	for i := 0; i < len(entries) && err == nil; i++ {
-		err = s.config.Commit(t.ctx, entries[i])
-	}
-	if err != nil {
+	if err := c.Write(func(entry []byte) error { return s.config.Commit(t.ctx, entry) }); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	t.ledger.Committed(s.clock(), c)
 	if flushed != nil {
 		select {
@@ -165,19 +161,15 @@ func (s *Service) checkpoint(t *term) error {
 	return nil
 }
 
-// probe looks whether the nodes of silent clients are known to be dead.
+// probe looks who the voters are, and whether the nodes of silent clients are known to be dead.
 func (s *Service) probe(t *term) {
-	s.mu.Lock()
-	nodes := t.ledger.AwayNodes()
-	s.mu.Unlock()
+	t.ledger.SetStandIns(s.standIns(s.config.Address))
 	ctx, cancel := context.WithTimeout(t.ctx, probeInterval)
 	defer cancel()
 	var probes sync.WaitGroup
-	for _, node := range nodes {
+	for _, node := range t.ledger.AwayNodes() {
 		probes.Go(func() {
 			if s.config.Refuses(ctx, node) {
-				s.mu.Lock()
-				defer s.mu.Unlock()
 				t.ledger.NodeDown(s.clock(), node)
 			}
 		})
@@ -189,19 +181,18 @@ func (s *Service) probe(t *term) {
 // is stored. It does nothing on a node that does not lead. If the node still
 // leads two seconds later, it grants again.
 func (s *Service) HandOver(ctx context.Context) error {
-	s.mu.Lock()
-	t := s.term
+	t := s.term.Load()
 	if t == nil {
-		s.mu.Unlock()
 		return nil
 	}
+	t.mu.Lock()
 	if t.frozenAt = time.Now(); t.flushed == nil {
 		t.flushed = make(chan struct{})
 		t.ledger.HandOver(s.clock())
 		signal(t.commit)
 	}
 	flushed := t.flushed
-	s.mu.Unlock()
+	t.mu.Unlock()
 	select {
 	case <-flushed:
 		return nil

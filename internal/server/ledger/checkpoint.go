@@ -1,11 +1,16 @@
 package ledger
 
 import (
+	"bytes"
 	"fmt"
+	"iter"
 	"maps"
+	"slices"
+	"sync/atomic"
 
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/server/ledger/stored"
+	"github.com/sluice/sluice/internal/server/replica"
+	"github.com/sluice/sluice/internal/server/replica/stored"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -17,181 +22,232 @@ const (
 	validity      = 3 * second
 )
 
-// checkpoints is what the ledger has yet to commit.
+// checkpoints is what the ledger has yet to commit, besides its rules' changes.
 type checkpoints struct {
-	changedPools   []*pool
 	changedClients []*session
-	droppedRules   []*stored.Rule
-	deferred       []deferred // answers that wait for the commit
-	urgent         bool
+	dropped        []replica.Rule
+	postponed      []postponed
+	urgent         atomic.Bool // it is read without the lock
 
 	built, committed uint64 // numbers of checkpoints
 	builtAt          int64
+	provedAt         int64 // when the last committed one was begun
 	validUntil       int64
 }
 
-// Checkpoint is a set of changes on its way through Raft.
+// postponed are the answers to a call that waits for a checkpoint and an instant.
+type postponed struct {
+	stream     *Stream
+	answers    []*wire.Answer
+	checkpoint uint64
+	notBefore  int64
+}
+
+// Checkpoint is the changes up to one instant, on their way through Raft.
 type Checkpoint struct {
-	parts    *parts
-	at       int64
-	deferred []deferred
-	damaged  error
+	at      int64
+	batch   uint64
+	secret  []byte
+	dropped []replica.Rule
+	rules   []*rule
+	states  []iter.Seq2[string, []byte] // of each rule
+	clients []*stored.Client
+	damaged error
 }
 
-// Entries are the log entries to commit, in order. The owner need not hold its lock.
-func (c *Checkpoint) Entries() ([][]byte, error) {
+// Write calls commit with each log entry in order, while decisions go on.
+func (c *Checkpoint) Write(commit func(entry []byte) error) error {
 	if c.damaged != nil {
-		return nil, c.damaged
+		return c.damaged
 	}
-	return c.parts.marshal()
+	w := replica.NewWriter(c.at, c.batch, func(entry []byte) error { return commit(bytes.Clone(entry)) })
+	w.Secret(c.secret)
+	for _, r := range c.dropped {
+		w.Drop(r)
+	}
+	for i, r := range c.rules {
+		w.Budgets(r.stored, c.states[i])
+	}
+	for _, client := range c.clients {
+		w.Client(client)
+	}
+	return w.Close()
 }
 
-// touch marks a budget for the next checkpoint.
-func (p *pool) touch(key string) {
-	if !p.rule().Durable {
-		return
-	}
-	l := p.book.ledger
-	if p.changed == nil {
-		p.changed = map[string]struct{}{}
-		l.changedPools = append(l.changedPools, p)
-	}
-	p.changed[key], p.changedIn = struct{}{}, l.built+1
+func (l *Ledger) drop(r replica.Rule) {
+	l.dropped = append(l.dropped, r)
+	l.urgent.Store(true)
 }
 
-func (l *Ledger) dropStored(p *pool) {
-	clear(p.changed)
-	l.droppedRules = append(l.droppedRules, &stored.Rule{Namespace: p.book.namespace, Lineage: p.lineage, Dropped: true})
-}
-
-// store marks a client for the next checkpoint.
-func (l *Ledger) store(s *session) {
+// markClient puts a client in the next checkpoint.
+func (l *Ledger) markClient(s *session) {
 	if !s.unstored {
 		s.unstored = true
 		l.changedClients = append(l.changedClients, s)
 	}
 }
 
-// storeSeq notes that a client's latest message is counted in a durable budget.
-func (l *Ledger) storeSeq(s *session) {
-	s.storedSeq = s.seq
-	l.store(s)
+// markCounted notes that what a client has sent so far is counted in a durable budget.
+func (l *Ledger) markCounted(s *session) {
+	s.storedSeq = max(s.counted, s.stored)
+	l.markClient(s)
 }
 
 // Urgent reports that somebody is waiting for the next checkpoint.
-func (l *Ledger) Urgent() bool { return l.urgent }
+func (l *Ledger) Urgent() bool { return l.urgent.Load() }
 
-// Checkpoint returns the changes to commit, or nil if none are due. The owner
-// calls Committed before it asks again. If the commit fails it is unknown what
-// was stored, and the owner begins a new ledger.
+// Checkpoint returns the changes to commit, or nil if none are due. It takes time
+// in proportion to the rules and clients, and not the keys. The owner calls Committed
+// before it asks again. If the commit fails it is unknown what was stored, and the
+// owner begins a new ledger.
 func (l *Ledger) Checkpoint(now int64) *Checkpoint {
-	l.advance(now)
-	interval := int64(proofInterval)
-	if len(l.changedPools)+len(l.changedClients)+len(l.droppedRules) > 0 {
-		interval = checkpointInterval - TickInterval
-	}
-	if !l.urgent && l.now-l.builtAt < interval {
+	if !l.checkpointDue(now) {
 		return nil
 	}
-	c := &Checkpoint{parts: newParts(l.now), at: l.now, deferred: l.deferred, damaged: l.damaged}
-	c.parts.last().Rules = l.droppedRules
-	for _, p := range l.changedPools {
-		for key := range p.changed {
-			var state []byte
-			if limiter := p.budgets.Find(key, l.now); limiter != nil {
-				state = limit.Encode(nil, limiter)
-			}
-			c.parts.addBudget(p.book.namespace, p.lineage, key, state)
-		}
-		p.changed = nil
+	l.cut.Lock()
+	defer l.cut.Unlock()
+	l.lock(now)
+	defer l.mu.Unlock()
+	l.built++
+	c := &Checkpoint{at: l.now, batch: (l.config.Epoch + l.built) | 1<<63, dropped: l.dropped}
+	if l.store.Secret() == nil {
+		c.secret = l.config.Secret
 	}
-	// Clients come last. If only some entries commit, spending is then told again
-	// and counted twice, which refuses too much and never too little.
+	for r := range l.rules {
+		if err := r.budgets.Err(); err != nil {
+			c.damaged = fmt.Errorf("rule %q of namespace %q: %w", r.spec().Name, r.stored.Namespace, err)
+		}
+		if !r.budgets.Changed() {
+			continue
+		}
+		cut := r.budgets.CutBlocked
+		if r.spec().Durable {
+			cut = r.budgets.Cut
+		}
+		c.rules, c.states, r.cutIn = append(c.rules, r), append(c.states, cut()), l.built
+	}
 	for _, s := range l.changedClients {
 		s.unstored = false
 		if current := l.sessions[s.id]; current == s || current == nil {
-			c.parts.addClient(&stored.Client{
-				Id: s.id, Dropped: current == nil, Name: s.name, Namespace: s.namespace, Node: s.node,
-				Door: s.door, Callers: uint32(s.callers), Seq: s.storedSeq, Gone: s.book == nil,
+			c.clients = append(c.clients, &stored.Client{
+				Id: s.id, Dropped: current == nil, Name: s.name, Namespace: s.namespaceName, Node: s.node,
+				Door: s.door, Callers: uint32(s.callers), Seq: s.storedSeq, Gone: s.namespace == nil,
 			})
 		}
 	}
-	for _, b := range l.order {
-		for _, s := range b.sessions {
-			s.builtSeq = s.seq
-		}
-	}
-	l.checkpoints = checkpoints{built: l.built + 1, committed: l.committed, builtAt: l.now, validUntil: l.validUntil}
+	l.eachSession(func(s *session) { s.builtSeq = s.counted })
+	l.changedClients, l.dropped, l.builtAt = nil, nil, l.now
+	l.urgent.Store(false)
 	return c
 }
 
-// Committed notes that a checkpoint is stored, and sends the answers that waited for it.
-func (l *Ledger) Committed(now int64, c *Checkpoint) {
-	l.advance(now)
-	l.committed, l.provedAt, l.validUntil = l.built, c.at, c.at+validity
-	for _, b := range l.order {
-		for _, s := range b.sessions {
-			s.durable = s.builtSeq
+func (l *Ledger) checkpointDue(now int64) bool {
+	l.lock(now)
+	defer l.mu.Unlock()
+	switch since := l.now - l.builtAt; {
+	case l.urgent.Load() || since >= proofInterval:
+		return true
+	case since < checkpointInterval-TickInterval:
+		return false
+	}
+	for r := range l.rules {
+		if r.budgets.Changed() {
+			return true
 		}
 	}
-	for _, d := range c.deferred {
-		if d.stream.err == nil {
-			d.stream.answers = append(d.stream.answers, d.answer)
-			d.stream.wake()
+	return len(l.changedClients) > 0
+}
+
+func (l *Ledger) rules(yield func(*rule) bool) {
+	for _, n := range l.order {
+		for _, r := range n.all {
+			if !yield(r) {
+				return
+			}
 		}
 	}
 }
 
-// restoreClients takes over the last leader's clients. Each may be spending its
-// shares until it is heard from or the hold is over.
-func (l *Ledger) restoreClients(store *Store) {
-	for _, id := range sortedKeys(store.clients) {
-		c := store.clients[id]
-		s := &session{
-			id: id, name: c.GetName(), node: c.GetNode(), namespace: c.GetNamespace(), door: c.GetDoor(),
-			callers: int(c.GetCallers()), seq: c.GetSeq(), storedSeq: c.GetSeq(), freeAt: l.now,
+// Committed notes that a checkpoint is in the store, and sends the answers that waited for it.
+func (l *Ledger) Committed(now int64, c *Checkpoint) {
+	for _, r := range c.rules {
+		r.budgets.Committed()
+	}
+	l.lock(now)
+	defer l.mu.Unlock()
+	l.committed, l.provedAt, l.validUntil = l.built, c.at, c.at+validity
+	l.eachSession(func(s *session) {
+		s.durable = s.builtSeq
+		if st := s.stream; st != nil && st.awaited > 0 {
+			if st.wake(); st.awaited <= s.durable {
+				st.awaited = 0
+			}
 		}
-		l.sessions[id] = s
+	})
+	for _, dropped := range c.dropped {
+		l.renew(dropped)
+	}
+	l.sendSettled()
+}
+
+// renew starts a rule afresh that was removed and added again before its removal
+// was committed. Its budgets rest on a table that the store has now dropped.
+func (l *Ledger) renew(dropped replica.Rule) {
+	n := l.namespaces[dropped.Namespace]
+	if n == nil || n.rules[dropped.ID] == nil {
+		return
+	}
+	n.close(n.rules[dropped.ID])
+	n.rules = maps.Clone(n.rules)
+	delete(n.rules, dropped.ID)
+	n.compile()
+}
+
+// sendSettled sends the postponed answers whose wait is over.
+func (l *Ledger) sendSettled() {
+	l.postponed = slices.DeleteFunc(l.postponed, func(p postponed) bool {
+		over := p.checkpoint <= l.committed && p.notBefore <= l.now
+		if over && p.stream.err == nil {
+			p.stream.answers = append(p.stream.answers, p.answers...)
+			p.stream.wake()
+		}
+		return over
+	})
+}
+
+// inheritClients takes over the last leader's clients. Each may be spending its
+// shares until it is heard from or the hold is over.
+func (l *Ledger) inheritClients() {
+	for _, c := range l.store.Clients() {
+		s := &session{
+			id: c.GetId(), name: c.GetName(), node: c.GetNode(), namespaceName: c.GetNamespace(), door: c.GetDoor(),
+			callers: int(c.GetCallers()), progress: progress{stored: c.GetSeq()}, storedSeq: c.GetSeq(), freeAt: l.now,
+		}
+		l.sessions[s.id] = s
 		if c.GetGone() {
 			l.gone = append(l.gone, s)
 			continue
 		}
-		b := l.book(s.namespace)
-		s.inherited, s.freeAt = true, l.now+l.config.Hold
-		b.inherited++
-		s.enter(b)
+		n := l.namespace(s.namespaceName)
+		s.inherited, s.freeAt, l.keysPending = true, l.now+l.config.Hold, true
+		n.inherited++
+		s.enter(n)
 	}
-	for _, b := range l.order {
-		b.divideEvenly()
+	for _, n := range l.order {
+		n.divideEvenly()
 	}
 }
 
-func (l *Ledger) restoreBudgets(store *Store) error {
-	pools := map[ruleKey]*pool{}
-	for _, b := range l.order {
-		for _, p := range b.pools {
-			if p.rule().Durable {
-				pools[ruleKey{b.namespace, p.lineage}] = p
-			}
+// inheritBudgets drops the stored budgets of rules that are gone.
+func (l *Ledger) inheritBudgets() {
+	for _, id := range l.store.Rules() {
+		n := l.namespaces[id.Namespace]
+		switch {
+		case n != nil && id == n.once.stored:
+		case n == nil || n.rules[id.ID] == nil:
+			l.drop(id)
+		case n.rules[id.ID].division != nil:
+			n.rules[id.ID].division.activate() // clients must hear what remains, whether or not they ask
 		}
-	}
-	for _, id := range store.ruleKeys() {
-		p := pools[id]
-		if p == nil {
-			l.droppedRules = append(l.droppedRules, &stored.Rule{Namespace: id.namespace, Lineage: id.lineage, Dropped: true})
-			continue
-		}
-		p.budgets.Restore(maps.Clone(store.budgets[id]))
-		p.load()
-		// Clients must hear what remains of it, whether or not they ask.
-		p.activate()
-	}
-	return l.damaged
-}
-
-// load decodes some more of the rule's restored keys.
-func (p *pool) load() {
-	if err := p.budgets.Load(loadKeys); err != nil {
-		p.book.ledger.damaged = fmt.Errorf("rule %q of namespace %q: %w", p.rule().Name, p.book.namespace, err)
 	}
 }

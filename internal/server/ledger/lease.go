@@ -1,25 +1,108 @@
 package ledger
 
 import (
+	"maps"
 	"math"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/wire"
 )
 
-const (
-	// leasePart is what all the leases of a budget stay under, of its limit.
-	leasePart = 0.05
-	leaseLife = 50 * millisecond
-	// paceSlack is how late a client may use a token of a mode that paces.
-	paceSlack = 5 * millisecond
-	// wantSpan is the traffic that a client's want stands for.
-	wantSpan = 30 * millisecond
-)
+// paceSlack is how late a client may use a token of a mode that paces.
+const paceSlack = 5 * millisecond
 
-// holders are the clients that have or want leases of one budget.
-type holders struct{ list []holding }
+// lessee is a client of the leader, which unlike a stand-in lets it decide ahead.
+type lessee struct {
+	session  *session
+	clients  int // in its namespace
+	promises *promises
+}
+
+// lease adds to an answer as much of the wanted lease as can be spared.
+func (c *claim) lease() {
+	spec := c.rule.spec()
+	if spec.Ban > 0 {
+		return // the budget must see every refusal
+	}
+	if c.params.Leasable() && !spec.Strict {
+		c.rule.leases.update(c.key, c.now, c.lessee.session, func(others []holding) int64 {
+			n := c.leaseSize(others)
+			if n > 0 {
+				c.grant(n)
+			}
+			return bounded(c.ask.GetHolding()) + n
+		})
+	}
+	v := c.check(1, false, limit.Forever)
+	if c.answer.Remaining = v.Remaining; v.OK {
+		c.answer.Remaining++
+	} else {
+		c.letRepeat(1, v)
+	}
+}
+
+// leaseSize keeps all the leases of a budget under a twentieth of its limit.
+func (c *claim) leaseSize(others []holding) int64 {
+	p := c.params
+	all := int64(math.Ceil(min(p.Count/wire.SmallestLeased, p.Burst()/2))) - 1
+	mine := min(max(1, all/int64(len(others)+1)), all-total(others))
+	room := c.budget.Room(p, c.now, limit.Forever)
+	n := min(bounded(c.ask.GetWant()), mine-bounded(c.ask.GetHolding()), room-c.keep, c.account.fairRoom(p, room))
+	if p.Long() {
+		// The last tokens of a long window should be there for whoever needs them.
+		n = min(n, (room-c.keep)/int64(2*c.lessee.clients))
+	}
+	if free := c.budget.Room(p, c.now, 0); n > free {
+		// Paced tokens are lost unless a caller comes before their time, so the client
+		// gets only as many as it will have callers for by then.
+		backlog := c.budget.Check(p, c.now, limit.Ask{Count: 1}).Wait
+		n = min(n, max(free, int64(float64(c.ask.GetWant())*float64(backlog+paceSlack)/wire.LeaseSpan)))
+	}
+	if n < c.count {
+		return 0 // it would not serve one such call
+	}
+	return max(n, 0)
+}
+
+// grant charges a lease of n tokens.
+func (c *claim) grant(n int64) {
+	b, p, now := c.budget, c.params, c.now
+	// Spending all but the last shows when the last may be used.
+	one := limit.Ask{Count: 1}
+	first := b.Check(p, now, one).Wait
+	if n > 1 {
+		b.Spend(p, now, n-1, 0)
+	}
+	last := max(first, b.Check(p, now, one).Wait)
+	b.Spend(p, now, 1, 0)
+	c.account.spend(now+last, n)
+	if c.account != nil {
+		c.account.leasedUntil = now + wire.LeaseLife
+	}
+
+	// A lease is short against the window, and never reaches into the next fixed one.
+	lease := &wire.Lease{Count: n, Wait: first, Life: min(wire.LeaseLife, p.Window/5, p.Turns(now)-now), At: now + last}
+	if last > 0 {
+		lease.Life, lease.Spacing = last+paceSlack, p.Interval()
+		if n > 1 {
+			lease.Spacing = float64(last-first) / float64(n-1)
+		}
+	}
+	c.answer.Lease = lease
+	c.lessee.promises.add(c.rule, c.key, now, now+min(lease.Life, longestRefusal))
+}
+
+// leases are the clients that have or want leases of a rule's budgets.
+type leases struct {
+	until atomic.Int64 // when the last ends; after that nobody needs the lock
+
+	mu    sync.Mutex
+	byKey map[string][]holding
+}
 
 type holding struct {
 	session *session
@@ -27,106 +110,43 @@ type holding struct {
 	until   int64
 }
 
-func (h *holders) expire(now int64) {
-	h.list = slices.DeleteFunc(h.list, func(x holding) bool { return x.until <= now })
-}
-
-// outstanding is the most tokens that clients other than s may hold.
-func (h *holders) outstanding(now int64, s *session) (n int64) {
-	for _, x := range h.list {
-		if x.session != s && x.until > now {
-			n += x.count
-		}
+func total(holdings []holding) (n int64) {
+	for _, h := range holdings {
+		n += h.count
 	}
 	return n
 }
 
-// lease adds to an answer as much of the wanted lease as can be spared.
-func (c *claim) lease() {
-	a := c.account
-	p, now := a.pool, a.pool.now()
-	n := max(0, c.leaseSize())
-	if c.params.Leasable() {
-		// Also one that gets nothing is noted, so that the others' next leases leave it room.
-		p.noteLease(c.key, holding{a.session, bounded(c.ask.GetHolding()) + n, now + leaseLife})
+// update replaces what a client holds of a budget with what count returns. One that
+// holds nothing is noted too, so that the others' next leases leave it room.
+func (ls *leases) update(key string, now int64, s *session, count func(others []holding) int64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byKey == nil {
+		ls.byKey = map[string][]holding{}
 	}
-	if n > 0 {
-		// Spending all but the last shows when the last may be used.
-		one := limit.Ask{Count: 1}
-		first := c.limiter.Check(c.params, now, one).Wait
-		if n > 1 {
-			c.limiter.Spend(c.params, now, n-1, 0)
-		}
-		last := max(first, c.limiter.Check(c.params, now, one).Wait)
-		c.limiter.Spend(c.params, now, 1, 0)
-		a.spend(c.key, now+last, n)
-
-		grant := &wire.Lease{Count: n, Wait: first, Life: c.leaseLife(), At: now + last}
-		if last > 0 {
-			grant.Life, grant.Spacing = last+paceSlack, c.params.Interval()
-			if n > 1 {
-				grant.Spacing = float64(last-first) / float64(n-1)
-			}
-		}
-		c.answer.Lease, a.leasedUntil = grant, now+leaseLife
-	}
-	v := c.check(1, false)
-	if c.answer.Remaining = v.Remaining; v.OK {
-		c.answer.Remaining++
-	} else {
-		c.hold(1, v)
-	}
+	others := slices.DeleteFunc(ls.byKey[key], func(h holding) bool { return h.session == s || h.until <= now })
+	ls.byKey[strings.Clone(key)] = append(others, holding{s, count(others), now + wire.LeaseLife})
+	ls.until.Store(max(ls.until.Load(), now+wire.LeaseLife))
 }
 
-func (c *claim) leaseSize() int64 {
-	a, params := c.account, c.params
-	p, now := a.pool, a.pool.now()
-	if !params.Leasable() || p.rule().Strict {
+// heldByOthers is the most tokens of a budget that clients other than s may hold.
+func (ls *leases) heldByOthers(key string, now int64, s *session) (n int64) {
+	if now >= ls.until.Load() {
 		return 0
 	}
-	all := int64(math.Ceil(min(leasePart*params.Count, params.Burst()/2))) - 1
-	mine, held := all, bounded(c.ask.GetHolding())
-	if h := p.leases[c.key]; h != nil {
-		h.expire(now)
-		others := len(h.list)
-		if slices.ContainsFunc(h.list, func(x holding) bool { return x.session == a.session }) {
-			others--
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, h := range ls.byKey[key] {
+		if h.session != s && h.until > now {
+			n += h.count
 		}
-		mine = min(max(1, all/int64(others+1)), all-h.outstanding(now, a.session))
-	}
-	room := c.limiter.Room(params, now, limit.Forever)
-	n := min(bounded(c.ask.GetWant()), mine-held, room-c.keep, p.fairRoom(a, params, room))
-	if params.Long() {
-		// The last tokens of a long window should be there for whoever needs them.
-		n = min(n, (room-c.keep)/int64(2*len(p.accounts)))
-	}
-	if free := c.limiter.Room(params, now, 0); n > free {
-		// Paced tokens are lost unless a caller comes before their time, so the client
-		// gets only as many as it will have callers for by then.
-		backlog := c.limiter.Check(params, now, limit.Ask{Count: 1}).Wait
-		n = min(n, max(free, int64(float64(c.ask.GetWant())*float64(backlog+paceSlack)/wantSpan)))
 	}
 	return n
 }
 
-// leaseLife is short against the window, and never reaches into the next fixed one.
-func (c *claim) leaseLife() int64 {
-	life, now := min(leaseLife, c.params.Window/5), c.account.pool.now()
-	if c.params.Windowed() && c.params.Grain == c.params.Window {
-		life = min(life, c.params.Date(now)+c.params.Window-now)
-	}
-	return life
-}
-
-func (p *pool) noteLease(key string, x holding) {
-	h := p.leases[key]
-	if h == nil {
-		h = &holders{}
-		p.leases[key] = h
-	}
-	if i := slices.IndexFunc(h.list, func(y holding) bool { return y.session == x.session }); i >= 0 {
-		h.list[i] = x
-	} else {
-		h.list = append(h.list, x)
-	}
+func (ls *leases) expire(now int64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	maps.DeleteFunc(ls.byKey, func(_ string, holdings []holding) bool { return holdings[len(holdings)-1].until <= now })
 }

@@ -2,93 +2,99 @@ package ledger
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// Errors that end a stream.
-var (
-	ErrNotServing = errors.New("this node is not granting tokens")
-	ErrSuperseded = errors.New("the client was silent too long, or has opened another stream")
-	ErrFull       = fmt.Errorf("the leader has its limit of %d clients", MaxClients)
-	ErrGoodbye    = errors.New("the client said goodbye")
+const (
+	// crashHold replaces the hold for a client that is known to have died.
+	crashHold = 500 * millisecond
+	// goneMemory is how long the ledger remembers how far it has counted a client
+	// whose shares it gave away.
+	goneMemory = 600 * second
 )
 
 // session is the ledger's record of one client, across its streams.
 type session struct {
-	book           *book // nil once gone
+	namespace      *namespace // nil once gone
+	namespaceName  string
 	id, name, node string
-	namespace      string
 	door           bool
 	callers        int
 	stream         *Stream
 
-	seq       uint64 // of the last message applied
-	storedSeq uint64 // of the last that changed a durable rule
-	builtSeq  uint64 // of the last in the checkpoint being committed
-	durable   uint64 // of the last that is committed
-	unstored  bool   // in Ledger.changedClients
+	progress
+	firstSeq   uint64 // of the first message that this ledger took from the client itself
+	claimedSeq uint64 // the shares that it claimed are what is left after this one
+	storedSeq  uint64 // how far it was counted when it last changed a durable rule
+	builtSeq   uint64 // how far it is counted in the checkpoint being committed
+	durable    uint64 // the same once committed, until it is told
+	unstored   bool   // it is in Ledger.changedClients
 
 	heardAt   int64
 	freeAt    int64 // when its shares go to others, unless it is heard from
 	away      bool
 	fallback  bool // it said so
 	inherited bool
+	replayed  bool // it has sent this ledger its whole log
+	dead      bool
 	revision  uint64
 
 	even          even
-	accounts      map[*pool]*account
-	slots         map[budget]int64
+	accounts      map[*division]*account
+	slots         slots
 	sharesVersion uint64 // of the last lowering that it was sent
 	ackedVersion  uint64
 	proofVersion  uint64 // after a silence, it is away until it acknowledges this
 }
 
-type budget struct {
-	pool *pool
-	key  string
-}
-
 func (s *session) connected() bool {
-	return s.stream != nil && s.book.ledger.now-s.heardAt <= silence
+	return s.stream != nil && s.namespace.ledger.now-s.heardAt <= wire.Silence
 }
 
-// Attach begins a stream with a client's hello. Wake is called, with the owner's
-// lock held, whenever Next has something for the stream.
-func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, error) {
-	l.advance(now)
-	if !l.serving() {
-		return nil, ErrNotServing
-	}
-	s := l.sessions[hello.GetClientId()]
+// session returns the record of a client. A new one counts as gone until it joins.
+func (l *Ledger) session(namespace, id string) (*session, error) {
+	s := l.sessions[id]
 	switch {
-	case s != nil && s.namespace != hello.GetNamespace():
-		return nil, errors.New("the client id is in use in another namespace")
+	case !l.serving():
+		return nil, ErrNotServing
+	case s != nil && s.namespaceName != namespace:
+		return nil, errNamespace
 	case s == nil && len(l.sessions) >= MaxClients:
 		return nil, ErrFull
 	case s == nil:
-		s = &session{id: hello.GetClientId(), name: hello.GetName(), node: hello.GetNode(), namespace: hello.GetNamespace(), door: hello.GetDoor()}
-		l.sessions[s.id] = s
+		s = &session{id: id, namespaceName: namespace}
+		l.sessions[id] = s
+	}
+	return s, nil
+}
+
+// Attach begins a stream with a client's hello, which it keeps. Wake is called,
+// with the ledger's lock held, whenever Next has something for the stream.
+func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, error) {
+	l.lock(now)
+	defer l.mu.Unlock()
+	s, err := l.session(hello.GetNamespace(), hello.GetClientId())
+	if err != nil {
+		return nil, err
 	}
 	s.disconnect(ErrSuperseded)
+	s.name, s.node, s.door = hello.GetName(), hello.GetNode(), hello.GetDoor()
 	s.heardAt, s.freeAt = l.now, l.now+l.config.Hold
-	if s.book == nil {
+	if s.namespace == nil {
 		l.join(s)
 	} else if s.inherited {
 		s.claim(hello)
 	}
 
-	b := s.book
-	st := &Stream{session: s, notify: wake, welcome: true, even: true, rules: b.rules, relayed: hello.GetRelayed()}
-	if bytes.Equal(hello.GetRulesDigest(), b.rules.digest[:]) {
-		st.known = b.rules
-	}
+	n := s.namespace
+	st := &Stream{ledger: l, session: s, notify: wake, relayed: hello.GetRelayed(), acked: max(s.counted, s.stored)}
+	st.welcome, st.even, st.set = true, true, n.set
+	st.setKnown = bytes.Equal(hello.GetRulesDigest(), n.set.digest[:])
 	s.stream = st
-	for _, p := range b.active {
-		s.accounts[p].tell()
+	for _, d := range n.active {
+		s.accounts[d].tell()
 	}
 	st.wake()
 	return st, nil
@@ -97,68 +103,58 @@ func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, err
 // join adds a client that has no shares yet. It is away until its first message
 // says otherwise, since it may have spent something before it was heard.
 func (l *Ledger) join(s *session) {
-	b := l.book(s.namespace)
-	for _, other := range slices.Clone(b.away) {
+	n := l.namespace(s.namespaceName)
+	for _, other := range slices.Clone(n.away) {
 		if s.node != "" && other.node == s.node && other.stream == nil {
-			l.free(other, false) // the node has restarted
+			l.free(other, true) // the node has restarted
 		}
 	}
-	if i := slices.Index(l.gone, s); i >= 0 {
-		l.gone = slices.Delete(l.gone, i, i+1)
-	}
-	s.enter(b)
-	l.store(s)
-	l.urgent = true
+	l.gone = without(l.gone, s)
+	s.enter(n)
+	l.markClient(s)
+	l.urgent.Store(true)
 }
 
-func (s *session) enter(b *book) {
-	s.book, s.accounts, s.slots = b, map[*pool]*account{}, map[budget]int64{}
-	s.even, s.away = even{clients: b.clients, sessions: len(b.sessions) + 1}, false
-	b.sessions = append(b.sessions, s)
-	for _, p := range b.active {
-		p.addAccount(s)
+func (s *session) enter(n *namespace) {
+	s.namespace, s.accounts = n, map[*division]*account{}
+	s.even, s.away = even{clients: n.clients, sessions: len(n.sessions) + 1}, false
+	n.sessions = append(n.sessions, s)
+	for _, d := range n.active {
+		d.addAccount(s)
 	}
 	s.setAway(true)
 }
 
 // claim takes a returning client's word for what an earlier leader gave it.
 func (s *session) claim(hello *wire.Hello) {
-	b := s.book
+	n := s.namespace
 	s.even.fraction, s.even.offset = fractionOf(hello.GetEven().GetFraction()), fractionOf(hello.GetEven().GetOffset())
-	for _, p := range b.active {
-		s.accounts[p].takeEven()
+	for _, d := range n.active {
+		s.accounts[d].takeEven()
 	}
 	for _, share := range hello.GetShares() {
-		if p := b.pools[share.GetRule()]; p != nil {
-			a := p.account(s)
-			a.share, a.allowance = fractionOf(share.GetFraction()), bounded(share.GetAllowance())
-			a.bound, a.asked = a.share, a.share > 0
+		if r := n.rules[share.GetRule()]; r != nil && r.division != nil {
+			a := r.division.account(s)
+			a.fraction, a.tokens = fractionOf(share.GetFraction()), bounded(share.GetTokens())
+			a.believes, a.asked, a.claimed = a.fraction, a.fraction > 0, true
 		}
 	}
-	s.inherited = false
-	b.inherited--
-	b.changed()
-}
-
-// fractionOf keeps a number that a client sent between 0 and 1, NaN included.
-func fractionOf(x float64) float64 {
-	if x > 0 {
-		return min(x, 1)
-	}
-	return 0
+	s.inherited, s.claimedSeq = false, hello.GetSeq()
+	n.inherited--
+	n.changed()
 }
 
 func (s *session) setAway(away bool) {
 	if s.away == away {
 		return
 	}
-	b := s.book
+	n := s.namespace
 	if s.away = away; away {
-		b.away = append(b.away, s)
+		n.away = append(n.away, s)
 	} else {
-		b.away = slices.DeleteFunc(b.away, func(other *session) bool { return other == s })
+		n.away = without(n.away, s)
 	}
-	b.changed()
+	n.changed()
 }
 
 // disconnect ends the client's stream, if it has one.
@@ -170,67 +166,67 @@ func (s *session) disconnect(cause error) {
 	}
 }
 
-// Detach notes that a stream has ended. ByPeer means that the other side closed it.
-func (l *Ledger) Detach(now int64, st *Stream, byPeer bool) {
-	l.advance(now)
-	if st.err != nil {
-		return
-	}
-	s := st.session
-	// A client that gives up on a stream says first that it is in fallback, so one
-	// that closes without a word has died. Through a relay it may be the relay.
-	if byPeer && !s.fallback && !s.away && !st.relayed {
-		s.freeAt = min(s.freeAt, l.now+crashHold)
-	}
+// free gives a client's shares and slots to the others. If more of its log may
+// come, the ledger remembers for a while how far it has counted.
+func (l *Ledger) free(s *session, moreMayCome bool) {
 	s.disconnect(ErrSuperseded)
-}
-
-// free gives a client's shares and slots to the others.
-func (l *Ledger) free(s *session, mayReturn bool) {
-	s.disconnect(ErrSuperseded)
-	b := s.book
-	s.resetSlots()
-	for _, p := range b.active {
-		p.removeAccount(s)
+	n := s.namespace
+	s.slots.release(&l.desk, l.now)
+	for _, d := range n.active {
+		d.accounts = without(d.accounts, s.accounts[d])
 	}
 	if s.inherited {
 		s.inherited = false
-		b.inherited--
+		n.inherited--
 	}
-	is := func(other *session) bool { return other == s }
-	b.sessions, b.away = slices.DeleteFunc(b.sessions, is), slices.DeleteFunc(b.away, is)
-	s.book, s.accounts, s.freeAt = nil, nil, l.now
-	b.changed()
-	l.store(s)
-	if mayReturn && s.seq > 0 {
-		l.gone = append(l.gone, s)
+	n.sessions, n.away = without(n.sessions, s), without(n.away, s)
+	s.namespace, s.accounts = nil, nil
+	n.changed()
+	if moreMayCome {
+		l.remember(s)
 	} else {
 		l.forget(s)
 	}
 }
 
+func (l *Ledger) remember(s *session) {
+	l.gone, s.freeAt = append(without(l.gone, s), s), l.now
+	l.markClient(s)
+}
+
 func (l *Ledger) forget(s *session) {
-	l.gone = slices.DeleteFunc(l.gone, func(other *session) bool { return other == s })
+	l.gone = without(l.gone, s)
 	delete(l.sessions, s.id)
-	l.store(s)
+	l.markClient(s)
 }
 
-// hold changes how many slots of a budget the client holds, and returns the change made.
-func (s *session) hold(p *pool, key string, change int64) int64 {
-	b := budget{p, key}
-	change = max(change, -s.slots[b])
-	if s.slots[b] += change; s.slots[b] == 0 {
-		delete(s.slots, b)
-	}
-	return change
-}
-
-func (s *session) resetSlots() {
-	now := s.book.ledger.now
-	for b, n := range s.slots {
-		if l := b.pool.budgets.Find(b.key, now); l != nil {
-			l.Refund(b.pool.rule().For(b.key, ""), now, now, n)
+// AwayNodes lists the addresses of nodes whose clients' shares are kept in reserve.
+func (l *Ledger) AwayNodes() (nodes []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.eachSession(func(s *session) {
+		if s.away && s.node != "" && s.freeAt > l.now+crashHold {
+			nodes = append(nodes, s.node)
 		}
+	})
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+// NodeDown notes that a node's port refuses connections, so its clients are dead.
+func (l *Ledger) NodeDown(now int64, node string) {
+	l.lock(now)
+	defer l.mu.Unlock()
+	l.eachSession(func(s *session) {
+		if s.away && s.node == node {
+			s.freeAt, s.dead = min(s.freeAt, l.now+crashHold), true
+		}
+	})
+}
+
+func without[T comparable](list []T, member T) []T {
+	if i := slices.Index(list, member); i >= 0 {
+		return slices.Delete(list, i, i+1)
 	}
-	clear(s.slots)
+	return list
 }

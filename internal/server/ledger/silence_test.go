@@ -3,14 +3,12 @@ package ledger
 import (
 	"testing"
 
+	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/wire"
 )
 
 func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
-	l, err := New(Config{Epoch: 1, Hold: 5 * second}, 0, NewStore(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	l := New(Config{Epoch: 1, Hold: 5 * second}, 0, replica.NewStore(), nil)
 	var now int64
 	pass := func(d int64) {
 		for end := now + d; now < end; now += TickInterval {
@@ -24,9 +22,10 @@ func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	welcome, _ := l.Next(now, st)
+	var welcome wire.ServerMessage
+	must(st.Next(now, &welcome))
 	say := func(seq uint64) {
-		if err := l.Receive(now, st, &wire.ClientMessage{Seq: seq, SharesVersion: welcome.GetSharesVersion()}); err != nil {
+		if err := st.Receive(now, &wire.ClientMessage{Seq: seq, SharesVersion: welcome.GetSharesVersion()}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -34,7 +33,7 @@ func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
 	pass(3 * second)
 	// The partition heals: TCP delivers a message from before it, and then a reset.
 	say(2)
-	l.Detach(now, st, true)
+	st.Detach(now, true)
 	pass(2 * second)
 	if clients := l.Clients("n"); len(clients) != 1 || !clients[0].Fallback {
 		t.Errorf("its share is not kept aside: %+v", clients)

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/cluster"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/ledger"
+	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
@@ -148,7 +149,7 @@ func TestAStoredRuleCacheOpens(t *testing.T) {
 func TestStoredSpendingOpens(t *testing.T) {
 	eachStoredSet(t, func(t *testing.T, set string) {
 		for source, dir := range map[string]string{dataDir: filepath.Join(set, dataDir), backupFile: ""} {
-			store := ledger.NewStore()
+			store := replica.NewStore()
 			machine := state.New(store)
 			node, err := cluster.Start(cluster.Config{Listen: "127.0.0.1:0", DataDir: dir, Logger: quiet()}, machine)
 			check(t, err)
@@ -156,13 +157,13 @@ func TestStoredSpendingOpens(t *testing.T) {
 			_, err = node.Leadership(patient(t))
 			check(t, err)
 			if source == backupFile {
-				check(t, node.Restore(patient(t), openBackup(t, set), state.New(ledger.NewStore())))
+				check(t, node.Restore(patient(t), openBackup(t, set), state.New(replica.NewStore())))
 			}
 			check(t, machine.Fault())
 			catalog, _ := machine.Catalog()
 			current := catalog[storedNamespace].Current()
 			for _, b := range budgets() {
-				whole := room(t, ledger.NewStore(), current, b.rule, spentEarly)
+				whole := room(t, replica.NewStore(), current, b.rule, spentEarly)
 				for _, key := range []string{spentEarly, spentLate} {
 					if left := room(t, store, current, b.rule, key); left != b.left || left >= whole {
 						t.Errorf("%s: key %s has %d left of the %d of rule %s, want %d", source, key, left, whole, b.rule, b.left)
@@ -174,16 +175,13 @@ func TestStoredSpendingOpens(t *testing.T) {
 }
 
 // room counts the tokens that a new leader admits for a key.
-func room(t *testing.T, store *ledger.Store, revision *state.Revision, name, key string) (admitted int) {
-	parsed, err := ledger.ParseRuleSet(revision.Number, revision.Rules)
-	check(t, err)
+func room(t *testing.T, store *replica.Store, revision *state.Revision, name, key string) (admitted int) {
 	set, err := storedRules(t, lastRevision).Resolved()
 	check(t, err)
 	rule, _ := set.Rule(name)
 
 	now := revision.Time.UnixNano() // a ledger moves on to its store's time, if that is later
-	l, err := ledger.New(ledger.Config{Epoch: 1}, now, store, map[string]*ledger.RuleSet{storedNamespace: parsed})
-	check(t, err)
+	l := ledger.New(ledger.Config{Epoch: 1}, now, store, map[string]*ledger.RuleSet{storedNamespace: ledger.NewRuleSet(revision.Number, revision.Rules, set)})
 	commit := func() {
 		if checkpoint := l.Checkpoint(now); checkpoint != nil {
 			l.Committed(now, checkpoint)
@@ -195,15 +193,16 @@ func room(t *testing.T, store *ledger.Store, revision *state.Revision, name, key
 	l.Tick(now)
 	stream, err := l.Attach(now, &wire.Hello{ClientId: "reader", Namespace: storedNamespace}, func() {})
 	check(t, err)
-	welcome, err := l.Next(now, stream)
+	var welcome, answers wire.ServerMessage
+	_, err = stream.Next(now, &welcome)
 	check(t, err)
 	asks := &wire.ClientMessage{Seq: welcome.GetAcked() + 1}
 	for range 100 {
 		asks.Asks = append(asks.Asks, &wire.Ask{Rule: limit.Compile(&rule, 1).ID, Key: key, Count: 1})
 	}
-	check(t, l.Receive(now, stream, asks))
+	check(t, stream.Receive(now, asks))
 	commit() // a strict rule answers only then
-	answers, err := l.Next(now, stream)
+	_, err = stream.Next(now, &answers)
 	check(t, err)
 	for _, answer := range answers.GetAnswers() {
 		if answer.GetOk() {

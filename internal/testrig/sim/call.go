@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/client/wallet"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // strictTimeout is how long a call under a strict rule waits.
@@ -14,28 +15,37 @@ const strictTimeout = 2 * time.Second
 // Call is one request to all of a client's rules, and what came of it.
 type Call struct {
 	Client *Client
-	Key    string
-	Count  int64
+	// Key is for every rule with `per`, but that Address is for one per address.
+	Key, Address string
+	Count        int64
+	Peek         bool
+	// Expired is a call whose deadline passes as soon as it is made.
+	Expired bool
 	// Lasts is how long the call holds a concurrency slot.
 	Lasts time.Duration
 
 	AskedAt, DecidedAt time.Duration
 	GoesAt             time.Duration // after any queueing
+	RetryAfter         time.Duration
 	Decided, Admitted  bool
 	Fallback           bool
+	StoodIn            bool // a stand-in had a part in the fallback
 	Unavailable        bool
+	Revision           uint64 // in force at the client
 }
 
 // Ask makes a call now, unless the client is paused or dead.
 func (c *Client) Ask(call Call) *Call {
 	w := c.world
-	call.Client, call.AskedAt, call.Count = c, w.now, max(call.Count, 1)
+	call.Client, call.AskedAt, call.Count, call.Revision = c, w.now, max(call.Count, 1), c.revision
 	if c.dead || c.paused() {
 		return &call
 	}
-	w.Calls = append(w.Calls, &call)
+	if !call.Peek {
+		w.Calls = append(w.Calls, &call)
+	}
 	now := c.clock()
-	if only := c.bound[0]; len(c.bound) == 1 && !only.Rule.Keyed() {
+	if only := c.bound[0]; len(c.bound) == 1 && !only.Rule.Keyed() && !call.Peek {
 		_, taken := only.Meter.Gate.Take(now, call.Count)
 		refused := false
 		if !taken {
@@ -46,43 +56,86 @@ func (c *Client) Ask(call Call) *Call {
 			return &call
 		}
 	}
-	asked := &tokens.Call{Count: call.Count, Patience: limit.Forever}
+	asked := &tokens.Call{Patience: limit.Forever, Peek: call.Peek}
 	for _, b := range c.bound {
-		claim := tokens.Claim{Rule: b.Rule}
-		if b.Rule.Keyed() {
-			claim.Key = call.Key
-		}
-		asked.Claims = append(asked.Claims, claim)
+		asked.Claims = append(asked.Claims, tokens.Claim{Rule: b.Rule, Key: call.keyFor(b.Rule), Count: call.Count})
 	}
-	defer c.sync()
-	if c.wallet.Decide(now, asked) {
-		c.conclude(&call, asked)
-		return &call
-	}
-	waiter := &wallet.Waiter{Notify: func() { c.conclude(&call, asked) }}
-	if c.wallet.Enqueue(asked, waiter); waiter.Strict() {
-		c.after(strictTimeout, func() {
-			if c.wallet.Abandon(c.clock(), waiter, false) {
-				c.conclude(&call, asked)
-			}
-		})
+	waiter := new(wallet.Waiter)
+	c.decide(asked, waiter, func() { c.conclude(&call, asked, waiter) })
+	if call.Expired {
+		c.wallet.Hurry(c.clock(), waiter)
+		c.sync()
 	}
 	return &call
 }
 
-func (c *Client) conclude(call *Call, asked *tokens.Call) {
+func (call *Call) keyFor(r *limit.Rule) string {
+	switch {
+	case !r.Keyed():
+		return ""
+	case r.Per[0] == "address":
+		return call.Address
+	}
+	return call.Key
+}
+
+func (c *Client) decide(call *tokens.Call, waiter *wallet.Waiter, decided func()) {
+	defer c.sync()
+	if waiter.Notify = decided; c.wallet.Decide(c.clock(), call, waiter) {
+		decided()
+	} else if waiter.Strict() {
+		c.after(strictTimeout, func() {
+			if c.wallet.Abandon(c.clock(), waiter, false) {
+				decided()
+			}
+		})
+	}
+}
+
+func (c *Client) conclude(call *Call, asked *tokens.Call, waiter *wallet.Waiter) {
 	now := c.world.now
 	call.Decided, call.DecidedAt, call.GoesAt = true, now, now
 	call.Admitted, call.Fallback, call.Unavailable = asked.Admitted(), asked.Fallback, asked.Unavailable
+	call.StoodIn = waiter.StoodIn()
 	for _, claim := range asked.Claims {
-		call.GoesAt = max(call.GoesAt, now+time.Duration(claim.Wait))
+		call.GoesAt, call.RetryAfter = max(call.GoesAt, now+time.Duration(claim.Wait)), max(call.RetryAfter, time.Duration(claim.RetryAfter))
 		if claim.Charged && claim.Rule.Params.Slots() {
 			c.after(call.Lasts, func() {
-				c.wallet.Give(c.clock(), &claim, call.Count)
+				c.wallet.Give(c.clock(), &claim)
 				c.sync()
 			})
 		}
 	}
+}
+
+// awaited is a settlement that is not known to be committed yet.
+type awaited struct {
+	seq       uint64
+	committed *bool
+}
+
+// Settle records a cost, or a refund, for a key of the client's first rule. What it
+// returns turns true once that is acknowledged.
+func (c *Client) Settle(key string, n int64, once string) (acknowledged *bool) {
+	a := awaited{c.wallet.Record(c.clock(), []tokens.Change{{Rule: c.Rule().ID, Key: key, Count: n}}, once), new(bool)}
+	c.wallet.AwaitCommit(a.seq)
+	c.awaiting = append(c.awaiting, a)
+	c.sync()
+	return a.committed
+}
+
+// Adjust changes a key of the client's first rule, and says whether that was acknowledged.
+func (c *Client) Adjust(key string, a limit.Adjustment, once string, done func(acknowledged bool)) {
+	waiter := &wallet.Waiter{Usage: make([]limit.Usage, 1), Adjustment: &wire.Adjustment{Kind: uint32(a.Kind), Amount: a.Amount, Once: once}}
+	call := &tokens.Call{Claims: []tokens.Claim{{Rule: c.Rule(), Key: key}}, Patience: limit.Forever, Peek: true}
+	c.decide(call, waiter, func() { done(!call.Unavailable && waiter.Error == "") })
+}
+
+// Usage looks at a key of the client's first rule. The answer is there within the timeout.
+func (c *Client) Usage(key string) *limit.Usage {
+	waiter := &wallet.Waiter{Usage: make([]limit.Usage, 1)}
+	c.decide(&tokens.Call{Claims: []tokens.Claim{{Rule: c.Rule(), Key: key}}, Patience: limit.Forever, Peek: true}, waiter, func() {})
+	return &waiter.Usage[0]
 }
 
 // Offer makes calls at random instants for the rest of the client's life, at

@@ -20,16 +20,19 @@ type Client struct {
 	// ReachedAt is when a leader last heard from it or, if later, was elected.
 	ReachedAt time.Duration
 
-	wallet  *wallet.Wallet
-	bound   []tokens.Bound
-	set     *rules.Set
-	clients int
-	stream  *stream
-	wakeAt  time.Duration
-	writing bool
-	reason  string
+	wallet   *wallet.Wallet
+	bound    []tokens.Bound
+	set      *rules.Set
+	revision uint64
+	clients  int
+	streams  [wallet.Peers]*stream
+	dialing  [wallet.Peers]bool // to a stand-in, or has a stream to it
+	wakeAt   time.Duration
+	reason   string
 
 	muteUntil, deafUntil time.Duration
+	cutUntil             [voters]time.Duration // from each node
+	awaiting             []awaited
 	even                 float64
 	shares               map[uint64]*wire.Share
 }
@@ -41,7 +44,7 @@ func (w *World) Join(set *rules.Set) *Client {
 	c.bind(set)
 	w.Clients = append(w.Clients, c)
 	w.Notef("%s starts", c.Name)
-	c.disconnect()
+	c.disconnect(wallet.Leader)
 	return c
 }
 
@@ -54,7 +57,7 @@ func (c *Client) bind(written *rules.Set) {
 	for i := range set.Rules {
 		b := tokens.Bound{Rule: limit.Compile(&set.Rules[i], c.clients), Meter: &tokens.Meter{}}
 		for _, old := range before {
-			if old.Rule.Lineage() == b.Rule.Lineage() {
+			if old.Rule.ID == b.Rule.ID {
 				b.Meter = old.Meter
 			}
 		}
@@ -101,15 +104,21 @@ func (c *Client) Kill() {
 // Close stops the client with a goodbye.
 func (c *Client) Close() {
 	c.world.Notef("%s says goodbye", c.Name)
-	for _, m := range c.wallet.Goodbye(c.clock()) {
-		c.stream.send(m)
+	c.wallet.Goodbye(c.clock())
+	for _, s := range c.streams {
+		for s != nil && c.send(s) {
+			continue
+		}
 	}
 	c.stop()
 }
 
 func (c *Client) stop() {
-	if c.dead = true; c.stream != nil {
-		c.stream.closeFromClient()
+	c.dead = true
+	for _, s := range c.streams {
+		if s != nil {
+			s.closeFromClient()
+		}
 	}
 }
 
@@ -128,117 +137,4 @@ func (c *Client) Cut(d time.Duration, mute, deaf bool) {
 	if deaf {
 		c.deafUntil = max(c.deafUntil, c.world.now+d)
 	}
-}
-
-// disconnect gives up the stream, if there is one, and looks for a leader.
-func (c *Client) disconnect() {
-	if c.stream != nil {
-		c.stream.closeFromClient()
-	}
-	c.stream = nil
-	c.wallet.Disconnect(c.clock())
-	c.sync()
-	c.after(c.world.Between(time.Millisecond, 20*time.Millisecond), c.connect)
-}
-
-func (c *Client) connect() {
-	w := c.world
-	if w.now < max(c.muteUntil, c.deafUntil) {
-		c.after(w.Between(10*time.Millisecond, 100*time.Millisecond), c.connect)
-		return
-	}
-	c.greet(c.wallet.Hello(c.clock(), nil), w.now+electionWait)
-}
-
-// electionWait is how long a node holds a hello while there is no leader.
-const electionWait = 500 * time.Millisecond
-
-func (c *Client) greet(hello *wire.ClientMessage, until time.Duration) {
-	w := c.world
-	switch {
-	case w.leader == nil && w.now < until:
-		c.after(w.Between(5*time.Millisecond, 30*time.Millisecond), func() { c.greet(hello, until) })
-		return
-	case w.leader == nil:
-		c.connect()
-		return
-	}
-	s, heardAt := &stream{client: c, leader: w.leader, held: w.now - (until - electionWait)}, c.HeardAt
-	c.stream = s
-	s.send(hello)
-	c.after(time.Second, func() {
-		if c.stream == s && c.HeardAt == heardAt {
-			c.disconnect()
-		}
-	})
-}
-
-func (c *Client) receive(m *wire.ServerMessage) {
-	c.HeardAt = c.world.now
-	if m.GetWelcome() != nil {
-		c.shares = map[uint64]*wire.Share{}
-	}
-	for _, share := range m.GetShares() {
-		c.shares[share.GetRule()] = share
-	}
-	set, clients := c.set, c.clients
-	if even := m.GetEven(); even != nil {
-		if c.even = even.GetFraction(); set.Rules[0].PerNode {
-			clients = int(even.GetClients())
-		}
-	}
-	if sent := m.GetRules(); sent != nil {
-		set = new(rules.Set)
-		must(set.UnmarshalJSON(sent.GetJson()))
-		c.wallet.SetRevision(sent.GetRevision(), false)
-	}
-	if set != c.set || clients != c.clients {
-		c.clients = clients
-		c.bind(set)
-	}
-	c.wallet.Receive(c.clock(), m)
-	c.sync()
-}
-
-// sync does what a link does after each use of its wallet.
-func (c *Client) sync() {
-	w := c.world
-	if reason := c.wallet.Reason(); reason != c.reason {
-		if (reason == "" || c.reason == "") && w.now-w.handedAt > 100*time.Millisecond {
-			w.HandOvers, w.handedAt = w.HandOvers+1, w.now
-		}
-		if c.reason = reason; reason == "" {
-			w.Notef("%s follows the leader", c.Name)
-		} else {
-			w.Notef("%s falls back: %s (share %.2f)", c.Name, reason, c.Share())
-		}
-	}
-	if c.wallet.Due() && !c.writing {
-		c.writing = true
-		c.after(w.Delay/10, c.write)
-	}
-	if at := w.now + time.Duration(c.wallet.WakeAt()-c.clock()) + time.Microsecond; c.wakeAt == 0 || at < c.wakeAt-time.Millisecond/10 {
-		c.wakeAt = at
-		c.after(at-w.now, func() {
-			if c.wakeAt == at {
-				c.tick()
-			}
-		})
-	}
-}
-
-func (c *Client) write() {
-	c.writing = false
-	if m := c.wallet.Next(c.clock()); m != nil {
-		c.stream.send(m)
-	}
-	c.sync()
-}
-
-func (c *Client) tick() {
-	c.wakeAt = 0
-	if c.wallet.Tick(c.clock()); c.wallet.Stalled() {
-		c.disconnect()
-	}
-	c.sync()
 }

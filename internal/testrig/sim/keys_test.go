@@ -15,7 +15,7 @@ func TestKeysAndSlotsAreWholeAgainAfterRandomFaults(t *testing.T) {
 			t.Parallel()
 			r := &run{limit: 10, window: "/s", largest: 1}
 			r.fields = fmt.Sprintf("per: user, mode: %s}, {name: slots, resource: r, mode: concurrency, limit: %d", modes[seed%4], slots)
-			r.World = New(Config{Seed: seed, Delay: 2 * time.Millisecond}, ruleSet(t, r.rule()))
+			r.World = New(Config{Seed: seed, Delay: 2 * time.Millisecond, StandIns: seed%3 > 0}, ruleSet(t, r.rule()))
 			load := 60.0
 			for i := range 3 {
 				r.join(t)

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
@@ -10,38 +9,59 @@ import (
 
 // leader is a node during one term.
 type leader struct {
-	process
+	*node
 	ledger     *ledger.Ledger
-	streams    []*stream
+	over       bool
 	committing bool
-	flushed    func()        // called once a hand-over's last checkpoint is stored
-	slowUntil  time.Duration // its answers are late until then
-	slowBy     time.Duration
+	flushed    func() // called once a hand-over's last checkpoint is stored
 }
 
-// elect starts a new leader from a snapshot of what was committed.
-func (w *World) elect() {
-	var snapshot bytes.Buffer
-	_, err := w.store.Snapshot().WriteTo(&snapshot)
-	must(err)
-	w.store = ledger.NewStore()
-	must(w.store.Restore(&snapshot))
+// after schedules f within the term.
+func (l *leader) after(d time.Duration, f func()) {
+	l.node.after(d, func() {
+		if !l.over {
+			f()
+		}
+	})
+}
 
-	l := &leader{process: w.newProcess()}
-	config := ledger.Config{Epoch: w.Rand.Uint64() | 1, Hold: int64(Hold)}
+// elect makes a leader of a node that did not lead last, as soon as one can.
+func (w *World) elect() {
+	able := slices.DeleteFunc(w.followers(), func(n *node) bool { return !n.connected() || n.paused() })
+	if len(able) == 0 {
+		w.lastLeader = -1
+		w.After(100*time.Millisecond, w.elect)
+		return
+	}
+	l := &leader{node: able[w.Rand.IntN(len(able))]}
+	l.catchUp(len(w.log))
+	config := ledger.Config{Epoch: w.Rand.Uint64() | 1, Hold: int64(Hold), Shift: l.now() - l.clock()}
 	if w.NoHold {
 		config.Hold = 0
 	}
-	l.ledger, err = ledger.New(config, l.clock(), w.store, w.sets)
-	must(err)
-	w.leader = l
+	l.ledger = ledger.New(config, l.clock(), l.store, w.sets)
+	w.leader, w.lastLeader = l, l.index
+	l.ledger.SetStandIns(w.standIns())
 	for _, c := range w.Clients {
 		if w.deposedAt-c.ReachedAt < Hold {
 			c.ReachedAt = w.now
 		}
 	}
-	w.Notef("a leader is elected")
+	w.Notef("%s is elected", address(l.index))
 	l.tick()
+}
+
+// standIns lists the voters, with the last leader at the end.
+func (w *World) standIns() (addresses []string) {
+	for i := 0; i < voters && w.StandIns; i++ {
+		if i != w.lastLeader {
+			addresses = append(addresses, address(i))
+		}
+	}
+	if w.StandIns && w.lastLeader >= 0 {
+		addresses = append(addresses, address(w.lastLeader))
+	}
+	return addresses
 }
 
 func (l *leader) tick() {
@@ -62,16 +82,19 @@ func (l *leader) commit() {
 	}
 	l.committing = true
 	w := l.world
-	entries, err := c.Entries()
-	must(err)
 	w.After(w.Between(time.Millisecond, 4*time.Millisecond), func() {
 		if w.leader != l {
 			return
 		}
-		for _, entry := range entries {
-			must(w.store.Apply(entry))
-		}
+		known := len(w.log)
+		must(c.Write(func(entry []byte) error {
+			w.log = append(w.log, entry)
+			return nil
+		}))
+		l.replicate(known, 0)
+		l.replicate(len(w.log), w.Between(5*time.Millisecond, 100*time.Millisecond))
 		l.after(w.Between(time.Millisecond, 4*time.Millisecond), func() {
+			l.catchUp(len(w.log))
 			l.ledger.Committed(l.clock(), c)
 			if flushed != nil {
 				flushed()
@@ -83,6 +106,19 @@ func (l *leader) commit() {
 	})
 }
 
+// replicate tells the followers after a while how far the log is committed. They
+// learn that only from a leader that still leads by then.
+func (l *leader) replicate(through int, delay time.Duration) {
+	w := l.world
+	w.After(delay, func() {
+		for _, n := range w.nodes {
+			if w.leader == l && n != l.node && n.connected() {
+				n.do(func() { n.catchUp(through) })
+			}
+		}
+	})
+}
+
 func (l *leader) nudge() {
 	if l.ledger.Urgent() {
 		l.commit()
@@ -91,9 +127,11 @@ func (l *leader) nudge() {
 
 // stop ends the term and closes its streams.
 func (l *leader) stop() {
-	l.dead = true
+	l.over = true
 	for _, s := range l.streams {
-		s.closeFromLeader()
+		if s.leader == l {
+			s.closeFromNode()
+		}
 	}
 }
 
@@ -119,7 +157,16 @@ func (w *World) AwaitsClient() bool {
 // is long if quorum is lost.
 func (w *World) KillLeader(election time.Duration) {
 	w.Notef("the leader is killed")
-	w.depose(election).stop()
+	w.depose(election).kill(election + 500*time.Millisecond)
+}
+
+// KillAll crashes every node for a while.
+func (w *World) KillAll(down time.Duration) {
+	w.Notef("all nodes are killed for %v", down)
+	w.depose(down + 300*time.Millisecond)
+	for _, n := range w.nodes {
+		n.kill(down)
+	}
 }
 
 // PauseLeader stops the leader for a while. If that is longer than an election
@@ -139,7 +186,23 @@ func (w *World) PauseLeader(pause, election time.Duration) {
 func (w *World) IsolateLeader(notice, election time.Duration) {
 	w.Notef("the leader is cut off from its peers, and notices in %v", notice)
 	l := w.depose(election)
+	l.cutUntil = w.now + max(notice, election) + 100*time.Millisecond
 	l.after(notice, l.stop)
+}
+
+// Partition puts the leader and some clients on one side, and all else on the other.
+func (w *World) Partition(with []*Client, notice, election, length time.Duration) {
+	l := w.leader
+	w.IsolateLeader(notice, election)
+	w.Notef("%d clients are on its side for %v", len(with), length)
+	l.cutUntil = max(l.cutUntil, w.now+length)
+	for _, c := range w.Clients {
+		for i := range voters {
+			if slices.Contains(with, c) != (i == l.index) {
+				c.cutUntil[i] = w.now + length
+			}
+		}
+	}
 }
 
 // SlowLeader delays the leader's answers for a while.

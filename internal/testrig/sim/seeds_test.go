@@ -43,6 +43,7 @@ type run struct {
 	limit   float64
 	window  string
 	largest int64 // Count
+	steady  bool  // the rule is not edited
 	rates   []float64
 	samples []sample
 	// longestQueue is how long after a decision its caller may go on, under any revision.
@@ -65,7 +66,7 @@ type sample struct {
 func newRun(t testing.TB, config Config) *run {
 	pick := New(config, ruleSet(t, "limit: 1/s")).Rand
 	config.Delay = []time.Duration{lan, lan, 2 * time.Millisecond, 8 * time.Millisecond}[pick.IntN(4)]
-	config.Drift = 0.001 * pick.Float64()
+	config.Drift, config.StandIns = 0.001*pick.Float64(), config.Seed%2 == 1
 	modes := append(rateModes(), "mode: concurrency")
 	r := &run{fields: modes[config.Seed%uint64(len(modes))], window: "/s", largest: 1}
 	r.limit = []float64{10, 100, 400}[pick.IntN(3)]
@@ -136,6 +137,8 @@ func (r *run) disturb(t testing.TB) {
 	case choice == 5:
 		r.HandOver()
 		return
+	case choice == 6 && r.steady:
+		r.KillStandIn(length)
 	case choice == 6:
 		r.limit = math.Round(r.limit * (0.5 + r.Rand.Float64()))
 		r.Push(ruleSet(t, r.rule()))
@@ -214,21 +217,29 @@ func modeBound(p *limit.Params, length time.Duration) float64 {
 	return max(1, p.Burst()-float64(p.MaxWait)/p.Interval()) + float64(length)/p.Interval()
 }
 
-// check returns the first published bound that the run breaks.
-func (r *run) check() error {
-	for _, call := range r.Calls {
+// checkWaits finds a call that waited too long, or a client that has not returned.
+func (w *World) checkWaits() error {
+	for _, call := range w.Calls {
 		waited := call.DecidedAt - call.AskedAt
 		if !call.Decided {
-			waited = r.Now() - call.AskedAt
+			waited = w.Now() - call.AskedAt
 		}
 		if c := call.Client; waited > Timeout+time.Millisecond && c.pausedUntil < call.AskedAt && c.Alive() {
 			return fmt.Errorf("a call of %s at %v waited %v", c.Name, call.AskedAt, waited)
 		}
 	}
-	for _, c := range r.Clients {
+	for _, c := range w.Clients {
 		if c.Alive() && c.InFallback() {
 			return fmt.Errorf("%s has not returned to the leader", c.Name)
 		}
+	}
+	return nil
+}
+
+// check returns the first published bound that the run breaks.
+func (r *run) check() error {
+	if err := r.checkWaits(); err != nil {
+		return err
 	}
 	if r.window == "" {
 		return r.checkSlots()
@@ -314,22 +325,29 @@ func (r *run) checkSlots() error {
 	return nil
 }
 
-func TestThePublishedBoundsHoldInRandomRuns(t *testing.T) {
-	first, last := uint64(1), uint64(runs())
+// eachSeed checks as many random runs, or the one that -seed names.
+func eachSeed(t *testing.T, n int, check func(t *testing.T, seed uint64) (w *World, rule string, err error)) {
+	first, last := uint64(1), uint64(n)
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			r := newRun(t, Config{Seed: seed})
-			if err := r.check(); err != nil {
-				t.Errorf("%s: %v\nrun it again with -seed %d\n%s", r.rule(), err, seed, r.Transcript())
+			if w, rule, err := check(t, seed); err != nil {
+				t.Errorf("%s: %v\nrun it again with -seed %d\n%s", rule, err, seed, w.Transcript())
 			} else if *onlySeed != 0 {
-				t.Log("\n" + r.Transcript())
+				t.Log("\n" + w.Transcript())
 			}
 		})
 	}
+}
+
+func TestThePublishedBoundsHoldInRandomRuns(t *testing.T) {
+	eachSeed(t, runs(), func(t *testing.T, seed uint64) (*World, string, error) {
+		r := newRun(t, Config{Seed: seed})
+		return r.World, r.rule(), r.check()
+	})
 }
 
 func TestARunFollowsFromItsSeed(t *testing.T) {
@@ -342,12 +360,22 @@ func TestARunFollowsFromItsSeed(t *testing.T) {
 }
 
 func TestTheChecksNoticeAMissingSafeguard(t *testing.T) {
-	for name, config := range map[string]Config{"carried counts": {NoCarry: true}, "the hold": {NoHold: true}} {
+	shared := func(t *testing.T, config Config) error { return newRun(t, config).check() }
+	keyed := func(t *testing.T, config Config) error { return runKeys(t, config).check() }
+	for name, without := range map[string]struct {
+		Config
+		check func(*testing.T, Config) error
+	}{
+		"carried counts":        {Config{NoCarry: true}, shared},
+		"the hold":              {Config{NoHold: true}, shared},
+		"the clients' replay":   {Config{NoReplay: true}, keyed},
+		"the stand-in's report": {Config{NoReport: true}, keyed},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for config.Seed = 1; config.Seed <= defaultSeeds; config.Seed++ {
-				if err := newRun(t, config).check(); err != nil {
-					t.Logf("seed %d: %v", config.Seed, err)
+			for without.Seed = 1; without.Seed <= defaultSeeds; without.Seed++ {
+				if err := without.check(t, without.Config); err != nil {
+					t.Logf("seed %d: %v", without.Seed, err)
 					return
 				}
 			}

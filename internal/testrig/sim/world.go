@@ -1,4 +1,4 @@
-// Package sim runs real ledgers and wallets on virtual time, over a model of the
+// Package sim runs real ledgers, stand-ins and wallets on virtual time, over a model of the
 // network and of Raft that crashes, pauses, partitions and delays as told. A run
 // follows from its seed alone.
 package sim
@@ -32,9 +32,15 @@ type Config struct {
 	Delay time.Duration // the longest one-way delay of a healthy network
 	Drift float64       // the most that a clock runs fast or slow, as a fraction
 
+	// StandIns lets clients reach the nodes that do not lead. Without it, a client
+	// that has no leader has no node in reach.
+	StandIns bool
+
 	// The rest take a safeguard away, to show that the checks notice.
-	NoHold  bool // the leader gives a silent client's shares away at once
-	NoCarry bool // clients' reports of what they spent are lost
+	NoHold   bool // the leader gives a silent client's shares away at once
+	NoCarry  bool // clients' reports of what they spent are lost
+	NoReplay bool // clients do not replay what a leader granted
+	NoReport bool // stand-ins do not report
 }
 
 // World is a cluster, its clients, and what is due to happen to them.
@@ -47,22 +53,29 @@ type World struct {
 	// 100 ms are one.
 	HandOvers int
 	handedAt  time.Duration
+	// Moves are the instants at which a client fell back or returned.
+	Moves []time.Duration
 
 	now    time.Duration
 	events events
 	serial int
 	lines  []string
 
-	store     *ledger.Store
-	revision  uint64
-	sets      map[string]*ledger.RuleSet
-	deposedAt time.Duration
-	leader    *leader // the one that can commit; nil during an election
+	nodes      [voters]*node
+	log        [][]byte // the committed entries
+	lastLeader int      // its index
+	revision   uint64
+	sets       map[string]*ledger.RuleSet
+	deposedAt  time.Duration
+	leader     *leader // the one that can commit; nil during an election
 }
 
 // New returns a world that has a leader and the given rules.
 func New(config Config, set *rules.Set) *World {
-	w := &World{Config: config, Rand: rand.New(rand.NewPCG(config.Seed, 7410)), store: ledger.NewStore(), sets: map[string]*ledger.RuleSet{}}
+	w := &World{Config: config, Rand: rand.New(rand.NewPCG(config.Seed, 7410)), lastLeader: -1, sets: map[string]*ledger.RuleSet{}}
+	for i := range voters {
+		w.start(i)
+	}
 	w.Push(set)
 	w.elect()
 	return w
@@ -106,8 +119,12 @@ func (w *World) Push(set *rules.Set) {
 	json, err := set.MarshalJSON()
 	must(err)
 	w.revision++
-	parsed, err := ledger.ParseRuleSet(w.revision, json)
+	resolved, err := set.Resolved()
 	must(err)
+	parsed := ledger.NewRuleSet(w.revision, json, resolved)
+	for _, n := range w.nodes {
+		n.standIn.SetRules(namespace, parsed)
+	}
 	w.sets[namespace] = parsed
 	w.Notef("revision %d: %s", w.revision, json)
 	if l := w.leader; l != nil {

@@ -28,9 +28,15 @@ type Checkpoint struct {
 	// 1.
 	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The ledger's clock, which never goes back from one leader to the next.
-	Now           int64     `protobuf:"fixed64,2,opt,name=now,proto3" json:"now,omitempty"`
-	Rules         []*Rule   `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
-	Clients       []*Client `protobuf:"bytes,4,rep,name=clients,proto3" json:"clients,omitempty"`
+	Now     int64     `protobuf:"fixed64,2,opt,name=now,proto3" json:"now,omitempty"`
+	Rules   []*Rule   `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
+	Clients []*Client `protobuf:"bytes,4,rep,name=clients,proto3" json:"clients,omitempty"`
+	// A checkpoint that is cut into several entries counts whole or not at all. Its
+	// entries share a batch number, and all but the last have `more`.
+	Batch uint64 `protobuf:"fixed64,5,opt,name=batch,proto3" json:"batch,omitempty"`
+	More  bool   `protobuf:"varint,6,opt,name=more,proto3" json:"more,omitempty"`
+	// Set once, by the first leader. It signs tickets.
+	Secret        []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,11 +99,32 @@ func (x *Checkpoint) GetClients() []*Client {
 	return nil
 }
 
+func (x *Checkpoint) GetBatch() uint64 {
+	if x != nil {
+		return x.Batch
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *Checkpoint) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
 type Rule struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// Equal across edits that keep the rule's state.
-	Lineage uint64 `protobuf:"fixed64,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Id uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Forget the rule's budgets before applying these.
 	Dropped       bool      `protobuf:"varint,3,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	Budgets       []*Budget `protobuf:"bytes,4,rep,name=budgets,proto3" json:"budgets,omitempty"`
@@ -142,9 +169,9 @@ func (x *Rule) GetNamespace() string {
 	return ""
 }
 
-func (x *Rule) GetLineage() uint64 {
+func (x *Rule) GetId() uint64 {
 	if x != nil {
-		return x.Lineage
+		return x.Id
 	}
 	return 0
 }
@@ -332,16 +359,19 @@ var File_sluice_internal_checkpoint_proto protoreflect.FileDescriptor
 
 const file_sluice_internal_checkpoint_proto_rawDesc = "" +
 	"\n" +
-	" sluice/internal/checkpoint.proto\x12\x1asluice.internal.checkpoint\"\xae\x01\n" +
+	" sluice/internal/checkpoint.proto\x12\x1asluice.internal.checkpoint\"\xf0\x01\n" +
 	"\n" +
 	"Checkpoint\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x10\n" +
 	"\x03now\x18\x02 \x01(\x10R\x03now\x126\n" +
 	"\x05rules\x18\x03 \x03(\v2 .sluice.internal.checkpoint.RuleR\x05rules\x12<\n" +
-	"\aclients\x18\x04 \x03(\v2\".sluice.internal.checkpoint.ClientR\aclients\"\x96\x01\n" +
+	"\aclients\x18\x04 \x03(\v2\".sluice.internal.checkpoint.ClientR\aclients\x12\x14\n" +
+	"\x05batch\x18\x05 \x01(\x06R\x05batch\x12\x12\n" +
+	"\x04more\x18\x06 \x01(\bR\x04more\x12\x16\n" +
+	"\x06secret\x18\a \x01(\fR\x06secret\"\x8c\x01\n" +
 	"\x04Rule\x12\x1c\n" +
-	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x18\n" +
-	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x18\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x18\n" +
 	"\adropped\x18\x03 \x01(\bR\adropped\x12<\n" +
 	"\abudgets\x18\x04 \x03(\v2\".sluice.internal.checkpoint.BudgetR\abudgets\"0\n" +
 	"\x06Budget\x12\x10\n" +
@@ -356,7 +386,7 @@ const file_sluice_internal_checkpoint_proto_rawDesc = "" +
 	"\x04door\x18\x06 \x01(\bR\x04door\x12\x18\n" +
 	"\acallers\x18\a \x01(\rR\acallers\x12\x10\n" +
 	"\x03seq\x18\b \x01(\x04R\x03seq\x12\x12\n" +
-	"\x04gone\x18\t \x01(\bR\x04goneB?Z=github.com/sluice/sluice/internal/server/ledger/storedb\x06proto3"
+	"\x04gone\x18\t \x01(\bR\x04goneB@Z>github.com/sluice/sluice/internal/server/replica/storedb\x06proto3"
 
 var (
 	file_sluice_internal_checkpoint_proto_rawDescOnce sync.Once

@@ -1,0 +1,203 @@
+package ledger
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/replica"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+const (
+	// mirrorBytes bounds the copies of all clients' logs together.
+	mirrorBytes = 256 << 20
+	// rebuildBytes is the most of them that a view is built from anew whenever the
+	// replica moves on. More would keep calls waiting, and the older view serves meanwhile.
+	rebuildBytes = 1 << 20
+	// viewLife is how long a view that nobody asks is kept.
+	viewLife = 10 * second
+)
+
+// StandIn answers clients whose leader does not. Every voter has one, and needs no
+// quorum for it. It is safe for concurrent use.
+//
+// It decides from the node's replica and from a copy of each client's log, which
+// has what the checkpoints lack: the leader's last grants, and its own. It stores
+// nothing. Whatever a client does not tell the next leader itself, it reports.
+//
+// Its instants are on the ledger's clock.
+type StandIn struct {
+	store *replica.Store
+
+	mu     sync.Mutex
+	now    int64
+	sets   map[string]*RuleSet
+	views  map[string]*view // by namespace
+	guests map[string]*guest
+	order  []*guest
+	desk   desk
+	entry  wire.Entry
+}
+
+// view is the budgets of a namespace as a stand-in sees them. It follows from the
+// replica and the guests alone, so it can be dropped and built again.
+type view struct {
+	namespace string
+	specs     map[uint64]*limit.Rule
+	rules     map[uint64]*rule // those that were asked for
+	once      *rule
+	progress  replica.Progress
+	usedAt    int64
+}
+
+// NewStandIn returns the stand-in of a node.
+func NewStandIn(store *replica.Store) *StandIn {
+	return &StandIn{store: store, sets: map[string]*RuleSet{}, views: map[string]*view{}, guests: map[string]*guest{}}
+}
+
+func (s *StandIn) lock(now int64) {
+	s.mu.Lock()
+	s.now = max(s.now, now)
+}
+
+// SetRules takes a committed revision.
+func (s *StandIn) SetRules(namespace string, set *RuleSet) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sets[namespace] = set
+	s.dropView(namespace)
+}
+
+func (s *StandIn) dropView(namespace string) { delete(s.views, namespace) }
+
+// view returns a namespace's budgets, as up to date as can be afforded.
+func (s *StandIn) view(namespace string) *view {
+	v, progress := s.views[namespace], s.store.Progress()
+	switch {
+	case v == nil || v.progress.Restores != progress.Restores:
+		v = &view{namespace: namespace, specs: map[uint64]*limit.Rule{}, rules: map[uint64]*rule{}, progress: progress}
+		for _, spec := range s.sets[namespace].compile(s.clients(namespace)) {
+			v.specs[spec.ID] = spec
+		}
+		s.views[namespace] = v
+		s.build(v, false)
+	case v.progress.Version != progress.Version && s.mirrored() <= rebuildBytes:
+		// The leader still commits, and a key that this view has touched would miss it.
+		v.progress = progress
+		for id, r := range v.rules {
+			if r.spec().Durable && !r.spec().Params.Slots() {
+				delete(v.rules, id)
+			}
+		}
+		s.build(v, true)
+	}
+	v.usedAt = s.now
+	return v
+}
+
+// build charges a view with what the guests have spent and the replica lacks.
+func (s *StandIn) build(v *view, durableOnly bool) {
+	v.once = newRule(s.store, v.namespace, onceSpec(), s.now)
+	for _, g := range s.order {
+		if g.namespace != v.namespace {
+			continue
+		}
+		replayed := progress{stored: max(g.stored, s.store.Counted(g.id))}
+		var last settlement
+		enter := func(r wire.Record) {
+			if r.Durable || !durableOnly {
+				s.entry = wire.Entry{}
+				r.Fill(&s.entry)
+				s.enter(v, &s.entry, &replayed, &last, nil)
+			}
+		}
+		for r := range g.log.After(0) {
+			enter(r)
+		}
+		for _, r := range g.granted {
+			enter(r)
+		}
+		if !durableOnly {
+			s.restoreSlots(v, g)
+		}
+	}
+}
+
+func (s *StandIn) restoreSlots(v *view, g *guest) {
+	held := g.slots.held
+	g.slots = slots{}
+	for name, n := range held {
+		s.enter(v, &wire.Entry{Rule: name.rule.stored.ID, Key: name.key, Count: n}, &progress{}, nil, &g.slots)
+	}
+}
+
+func (s *StandIn) enter(v *view, e *wire.Entry, p *progress, last *settlement, held *slots) {
+	r := s.rule(v, e.GetRule())
+	if r != nil && p.lacks(e, r.spec().Durable) && (e.GetSeq() == 0 || last.admits(&s.desk, v.once, e, p, s.now)) {
+		if held == nil {
+			held = new(slots)
+		}
+		s.desk.enter(r, e, s.now, held)
+	}
+}
+
+func (s *StandIn) rule(v *view, id uint64) *rule {
+	r := v.rules[id]
+	if spec := v.specs[id]; r == nil && spec != nil {
+		// The rule has been there all along, so a mode that stores idle time has it.
+		r = newRule(s.store, v.namespace, spec, s.now-spec.Params.Horizon)
+		v.rules[id] = r
+	}
+	return r
+}
+
+// clients is the multiplier of per_node, as the last leader stored it.
+func (s *StandIn) clients(namespace string) (n int) {
+	for _, c := range s.store.Clients() {
+		if c.GetNamespace() == namespace && !c.GetGone() {
+			if n += int(c.GetCallers()); !c.GetDoor() {
+				n++
+			}
+		}
+	}
+	return max(n, 1)
+}
+
+func (s *StandIn) mirrored() (bytes int) {
+	for _, g := range s.order {
+		bytes += g.log.Bytes()
+	}
+	return bytes
+}
+
+// Tick forgets what has expired or has reached the replica.
+func (s *StandIn) Tick(now int64) {
+	s.lock(now)
+	defer s.mu.Unlock()
+	holders := 0
+	s.order = slices.DeleteFunc(s.order, func(g *guest) bool {
+		if g.trim(s.store, s.now); g.log.Bytes() > 0 {
+			holders++
+		}
+		gone := g.visit == nil && g.log.Bytes() == 0
+		if gone {
+			delete(s.guests, g.id)
+		}
+		return gone
+	})
+	if s.mirrored() > mirrorBytes {
+		for _, g := range s.order {
+			g.log.Shrink(mirrorBytes / holders)
+		}
+	}
+	for namespace, v := range s.views {
+		if s.now-v.usedAt > viewLife {
+			s.dropView(namespace)
+			continue
+		}
+		for _, r := range v.rules {
+			r.budgets.Sweep(s.now, 1+sweepKeys/len(v.rules))
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/wire"
+)
+
+// healthy is a random run with no fault, on a network so quick that calls do not
+// overlap. Beside it runs one ideal limiter for each key, which is charged with what
+// the fleet admits, so that every call can be compared in both directions.
+type healthy struct {
+	*World
+	mode, window string
+	limit        int
+	maxKeys      int
+	addresses    bool // a second rule limits each address
+
+	rules  []*limit.Rule
+	ideals map[[2]string]*ideal
+	calls  int
+	// collisions counts refusals that only a full table explains.
+	collisions int
+	err        error
+}
+
+type ideal struct {
+	*limit.Budget
+	refusedAt time.Duration
+	busyAt    []time.Duration // the latest calls
+	goes      []*Call
+}
+
+func (h *healthy) fields() string {
+	fields := fmt.Sprintf("limit: %d%s, %s, per: user, max_keys: %d", h.limit, h.window, h.mode, h.maxKeys)
+	if h.addresses {
+		fields += "}, {name: address, resource: r, per: address, limit: 15/s"
+	}
+	return fields
+}
+
+func (h *healthy) compile(t testing.TB) {
+	set, err := ruleSet(t, h.fields()).Resolved()
+	must(err)
+	h.rules = nil
+	for i := range set.Rules {
+		h.rules = append(h.rules, limit.Compile(&set.Rules[i], 1))
+	}
+}
+
+func runHealthy(t testing.TB, config Config) *healthy {
+	pick := New(config, ruleSet(t, "limit: 1/s")).Rand
+	modes := append(rateModes(), "mode: concurrency")
+	h := &healthy{mode: modes[config.Seed%uint64(len(modes))], ideals: map[[2]string]*ideal{}}
+	h.limit, h.window = []int{1, 5, 12, 200}[pick.IntN(4)], []string{"/s", "/s", "/m", "/h"}[pick.IntN(4)]
+	h.maxKeys, h.addresses = []int{1000000, 10}[pick.IntN(2)], pick.IntN(2) == 0
+	if h.mode == "mode: concurrency" {
+		h.window = ""
+	}
+	config.StandIns = true
+	h.World = New(config, ruleSet(t, h.fields()))
+	h.compile(t)
+	for range 1 + pick.IntN(5) {
+		h.Join(ruleSet(t, h.fields()))
+	}
+	h.Run(3 * time.Second)
+	largest := []int64{1, 3, int64(h.limit) + 1}[pick.IntN(3)]
+	for h.Now() < 9*time.Second && h.err == nil {
+		if pick.IntN(700) == 0 {
+			h.limit = max(1, h.limit*(1+pick.IntN(4))/2)
+			h.Push(ruleSet(t, h.fields()))
+			h.compile(t)
+			h.Run(time.Millisecond)
+		}
+		call := Call{Count: 1 + pick.Int64N(largest), Peek: pick.IntN(10) == 0, Expired: pick.IntN(10) == 0, Lasts: h.Between(time.Millisecond, 300*time.Millisecond)}
+		switch call.Address = fmt.Sprint(pick.IntN(20)); pick.IntN(4) {
+		case 0:
+			call.Key = "hot"
+		case 1:
+			call.Key = fmt.Sprint("user", pick.IntN(30))
+		case 2:
+			call.Key = fmt.Sprint("new", h.calls)
+		default:
+			call.Key, call.Address = fmt.Sprint("guess", h.calls), "attacker"
+		}
+		asked := h.Clients[pick.IntN(len(h.Clients))].Ask(call)
+		h.Run(2 * time.Microsecond)
+		h.compare(asked)
+		h.Run(h.Between(0, 8*time.Millisecond))
+	}
+	if h.err == nil && h.collisions > 2+h.calls/200 {
+		h.err = fmt.Errorf("%d of %d calls were refused for a collision in a full table", h.collisions, h.calls)
+	}
+	return h
+}
+
+func (h *healthy) idealOf(r *limit.Rule, call *Call) *ideal {
+	name := [2]string{r.Name, call.keyFor(r)}
+	if h.ideals[name] == nil {
+		h.ideals[name] = &ideal{Budget: limit.NewBudget(r.Params, int64(origin)), refusedAt: -time.Hour}
+	}
+	return h.ideals[name]
+}
+
+// compare judges a call by the ideal limiters, and charges them if it was admitted.
+func (h *healthy) compare(call *Call) {
+	h.calls++
+	now := int64(origin + call.DecidedAt)
+	fits, excused, leased := true, false, false
+	var waits []int64
+	for _, r := range h.rules {
+		k := h.idealOf(r, call)
+		v := k.Check(r.Params, now, limit.Ask{Count: call.Count})
+		k.busyAt = append(slices.DeleteFunc(k.busyAt, func(at time.Duration) bool { return at < h.Now()-250*time.Millisecond }), h.Now())
+		// A key that is asked often enough may have leases out, of under a twentieth of
+		// its limit, and its clients let freed tokens gather for up to 40 ms.
+		busy := len(k.busyAt) > 1
+		if busy && r.Params.Count >= wire.SmallestLeased {
+			leased = true
+			excused = excused || !k.Check(r.Params, now, limit.Ask{Count: call.Count, Keep: 1 + int64(r.Params.Count/wire.SmallestLeased)}).OK
+		}
+		excused = excused || (busy && h.Now()-k.refusedAt <= 41*time.Millisecond)
+		if !v.OK || v.Remaining == 0 {
+			k.refusedAt = h.Now() + min(time.Duration(v.RetryAfter), time.Second)
+		}
+		if !v.OK && !call.Peek {
+			k.Refused(r.Params, now, v)
+		}
+		fits, waits = fits && v.OK, append(waits, v.Wait)
+	}
+	switch {
+	case !call.Decided || call.Fallback:
+		h.err = fmt.Errorf("the leader did not decide %+v", *call)
+	case call.Admitted && !fits && !leased:
+		h.err = fmt.Errorf("one limiter would have refused %+v", *call)
+	case !call.Admitted && fits && !excused && h.maxKeys < 1000:
+		h.collisions++
+	case !call.Admitted && fits && !excused:
+		h.err = fmt.Errorf("one limiter would have admitted %+v", *call)
+	}
+	for i, r := range h.rules {
+		if k := h.idealOf(r, call); call.Admitted && !call.Peek {
+			k.Spend(r.Params, now, call.Count, waits[i])
+			if r.Params.Slots() {
+				h.After(call.Lasts-2*time.Microsecond, func() { k.Refund(r.Params, int64(origin+h.Now()), now, call.Count) })
+			} else if leased && i == 0 {
+				h.checkLeased(k, r.Params, call)
+			}
+		}
+	}
+}
+
+// checkLeased holds a key whose tokens are charged before they are used to the mode's bound.
+func (h *healthy) checkLeased(k *ideal, p *limit.Params, call *Call) {
+	if k.goes = append(k.goes, call); call.Revision != k.goes[0].Revision {
+		k.goes = []*Call{call}
+	}
+	const length = 800 * time.Millisecond
+	tokens, largest := 0.0, int64(0)
+	for _, other := range k.goes {
+		if other.GoesAt > call.GoesAt-length && other.GoesAt <= call.GoesAt {
+			tokens, largest = tokens+float64(other.Count), max(largest, other.Count)
+		}
+	}
+	bound := modeBound(p, length) + p.Count/wire.SmallestLeased
+	if !p.Windowed() {
+		bound += float64(largest) // a mode that paces lets one call of any count pass
+	}
+	if tokens > bound {
+		h.err = fmt.Errorf("%v tokens went in the %v before %+v, and the bound is %.1f", tokens, length, *call, bound)
+	}
+}
+
+func TestWithAHealthyLeaderEachKeyIsDecidedAsOneLimiterWould(t *testing.T) {
+	eachSeed(t, runs()/2, func(t *testing.T, seed uint64) (*World, string, error) {
+		h := runHealthy(t, Config{Seed: seed})
+		return h.World, h.fields(), h.err
+	})
+}
