@@ -9,8 +9,8 @@
 // "header.NAME" and "cookie.NAME" (from the metadata), and on a server "host" and
 // "ip", with no option: they are read when it asks.
 //
-// A refusal is RESOURCE_EXHAUSTED with a google.rpc.RetryInfo detail, or
-// PERMISSION_DENIED from an access rule. In the process that refused, the error
+// A refusal is RESOURCE_EXHAUSTED with a google.rpc.RetryInfo detail, which a call that
+// can never fit lacks, or PERMISSION_DENIED from an access rule. In the process that refused, the error
 // also matches [flow.ErrRefused]. Breakers count UNKNOWN, DEADLINE_EXCEEDED,
 // INTERNAL, UNAVAILABLE, DATA_LOSS and panics as failures.
 package grpcflow
@@ -23,13 +23,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/admitted"
 )
 
 // UnaryServer returns an interceptor for grpc.ChainUnaryInterceptor.
 func UnaryServer(ctl *flow.Controller, opts ...Option) grpc.UnaryServerInterceptor {
 	g := newGate(ctl, false, opts)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-		err = g.run(ctx, info.FullMethod, func() (err error) {
+		err = g.run(ctx, info.FullMethod, req, func(ctx context.Context) (err error) {
 			resp, err = handler(ctx, req)
 			return err
 		})
@@ -41,7 +42,12 @@ func UnaryServer(ctl *flow.Controller, opts ...Option) grpc.UnaryServerIntercept
 func StreamServer(ctl *flow.Controller, opts ...Option) grpc.StreamServerInterceptor {
 	g := newGate(ctl, false, opts)
 	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		return g.run(stream.Context(), info.FullMethod, func() error { return handler(srv, stream) })
+		return g.run(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
+			if g.costs != nil {
+				return handler(srv, settlingStream{stream, ctx})
+			}
+			return handler(srv, stream)
+		})
 	}
 }
 
@@ -50,7 +56,7 @@ func StreamServer(ctl *flow.Controller, opts ...Option) grpc.StreamServerInterce
 func UnaryClient(ctl *flow.Controller, opts ...Option) grpc.UnaryClientInterceptor {
 	g := newGate(ctl, true, opts)
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, callOpts ...grpc.CallOption) error {
-		return g.run(ctx, method, func() error { return invoke(ctx, method, req, reply, cc, callOpts...) })
+		return g.run(ctx, method, req, func(ctx context.Context) error { return invoke(ctx, method, req, reply, cc, callOpts...) })
 	}
 }
 
@@ -60,7 +66,7 @@ func UnaryClient(ctl *flow.Controller, opts ...Option) grpc.UnaryClientIntercept
 func StreamClient(ctl *flow.Controller, opts ...Option) grpc.StreamClientInterceptor {
 	g := newGate(ctl, true, opts)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, callOpts ...grpc.CallOption) (stream grpc.ClientStream, err error) {
-		d := g.acquire(ctx, method)
+		d := g.acquire(ctx, method, nil)
 		if !d.Allowed {
 			return nil, refusal(&d)
 		}
@@ -84,6 +90,8 @@ type gate struct {
 	resource func(ctx context.Context, method string) string
 	labels   []labelSource
 	trusted  []netip.Prefix
+	costs    func(ctx context.Context, request any) map[string]int64
+	limits   func(context.Context) map[string]int64
 }
 
 func newGate(ctl *flow.Controller, outbound bool, opts []Option) *gate {
@@ -94,13 +102,16 @@ func newGate(ctl *flow.Controller, outbound bool, opts []Option) *gate {
 	return g
 }
 
-func (g *gate) run(ctx context.Context, method string, call func() error) error {
-	d := g.acquire(ctx, method)
+func (g *gate) run(ctx context.Context, method string, request any, call func(context.Context) error) error {
+	d := g.acquire(ctx, method, request)
 	if !d.Allowed {
 		return refusal(&d)
 	}
 	err := errPanicked
 	defer func() { d.Done(outcome(err)) }()
-	err = call()
+	if g.costs != nil && !g.outbound {
+		ctx = admitted.Inbound(ctx, d)
+	}
+	err = call(ctx)
 	return err
 }

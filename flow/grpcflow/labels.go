@@ -11,11 +11,12 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/admitted"
 	"github.com/sluice/sluice/internal/httplabel"
 	"github.com/sluice/sluice/internal/label"
 )
 
-func (g *gate) acquire(ctx context.Context, method string) flow.Decision {
+func (g *gate) acquire(ctx context.Context, method string, request any) flow.Decision {
 	req := flow.Request{
 		Resource: g.resource(ctx, method), Outbound: g.outbound,
 		Lookup: func(name string) string { return g.lookup(ctx, method, name) },
@@ -27,6 +28,12 @@ func (g *gate) acquire(ctx context.Context, method string) flow.Decision {
 		if value := source.value(ctx); value != "" {
 			req.Labels[source.name] = value
 		}
+	}
+	if g.costs != nil {
+		req.Costs = admitted.Estimates(g.costs(ctx, request))
+	}
+	if g.limits != nil {
+		req.Limits = g.limits(ctx)
 	}
 	return g.ctl.Acquire(ctx, req)
 }

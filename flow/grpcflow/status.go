@@ -49,6 +49,8 @@ func refusal(d *flow.Decision) error {
 		return refusedError{status.New(codes.PermissionDenied, cause.Error()), cause}
 	case flow.ReasonInvalid:
 		return refusedError{status.New(codes.InvalidArgument, cause.Error()), cause}
+	case flow.ReasonTooLarge: // no wait would help
+		return refusedError{status.New(codes.ResourceExhausted, cause.Error()), cause}
 	case flow.ReasonCancelled:
 		return refusedError{status.New(codes.Canceled, cause.Error()), cause}
 	}

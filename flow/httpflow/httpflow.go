@@ -15,6 +15,7 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/admitted"
 	"github.com/sluice/sluice/internal/httpfield"
 )
 
@@ -59,7 +60,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	outcome := errFailed // stands if next panics
 	defer func() { d.Done(outcome) }()
 	watched := &statusWriter{ResponseWriter: w}
-	next.ServeHTTP(watched, r)
+	if h.costs == nil {
+		next.ServeHTTP(watched, r)
+	} else {
+		settling := r.WithContext(admitted.Inbound(r.Context(), d))
+		next.ServeHTTP(watched, settling)
+		r.Pattern = settling.Pattern // middleware around this one reads what a mux has set
+	}
 	if watched.status < http.StatusInternalServerError {
 		outcome = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/admitted"
 	"github.com/sluice/sluice/internal/httplabel"
 )
 
@@ -33,7 +34,14 @@ func (c *config) request(r *http.Request) (flow.Request, *labelReader) {
 			reader.values[source.name] = value
 		}
 	}
-	return flow.Request{Labels: reader.values, Lookup: reader.lookup}, reader
+	req := flow.Request{Labels: reader.values, Lookup: reader.lookup}
+	if c.costs != nil {
+		req.Costs = admitted.Estimates(c.costs(r))
+	}
+	if c.limits != nil {
+		req.Limits = c.limits(r)
+	}
+	return req, reader
 }
 
 // read respects an option that chose to leave its label out.

@@ -16,13 +16,15 @@ import (
 type Option func(*config)
 
 type config struct {
-	resource func(*http.Request) string
-	routes   *http.ServeMux
-	labels   []labelSource
-	trusted  []netip.Prefix
-	refuse   func(http.ResponseWriter, *http.Request, flow.Decision)
-	quiet    bool
-	readers  sync.Pool // of *labelReader
+	resource      func(*http.Request) string
+	routes        *http.ServeMux
+	labels        []labelSource
+	trusted       []netip.Prefix
+	costs, limits func(*http.Request) map[string]int64
+	blocker       *blocker
+	refuse        func(http.ResponseWriter, *http.Request, flow.Decision)
+	quiet         bool
+	readers       sync.Pool // of *labelReader
 }
 
 type labelSource struct {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/admitted"
 	"github.com/sluice/sluice/internal/tokens"
 )
 
@@ -42,7 +43,7 @@ func (t *transport) RoundTrip(r *http.Request) (resp *http.Response, err error) 
 	req, reader := t.request(r)
 	defer reader.release()
 	req.Resource, req.Outbound = t.resource(r), true
-	d := t.ctl.Acquire(r.Context(), req)
+	d := t.decide(r.Context(), req)
 	if !d.Allowed {
 		if r.Body != nil {
 			_ = r.Body.Close() // a RoundTripper must, also when it sends nothing
@@ -55,8 +56,17 @@ func (t *transport) RoundTrip(r *http.Request) (resp *http.Response, err error) 
 			body.end(err)
 		}
 	}()
+	if t.costs != nil {
+		r = r.WithContext(admitted.Outbound(r.Context(), d))
+	}
 	if resp, err = t.base.RoundTrip(r); err != nil {
 		return nil, err
+	}
+	if resp.Request == nil {
+		resp.Request = r
+	}
+	if t.blocker != nil {
+		t.blocker.obey(r.Context(), t.ctl, req, resp)
 	}
 	if resp.StatusCode < http.StatusInternalServerError {
 		body.outcome = nil
@@ -74,6 +84,15 @@ func (t *transport) RoundTrip(r *http.Request) (resp *http.Response, err error) 
 		resp.Body = body
 	}
 	return resp, nil
+}
+
+func (t *transport) decide(ctx context.Context, req flow.Request) flow.Decision {
+	if t.blocker != nil {
+		if d, paused := t.blocker.refusal(t.ctl, req); paused {
+			return d
+		}
+	}
+	return t.ctl.Acquire(ctx, req)
 }
 
 // CloseIdleConnections lets http.Client's method of that name reach base.

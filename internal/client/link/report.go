@@ -9,8 +9,12 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// reportedBreakers bounds a report; closed breakers of patterns can be many.
-const reportedBreakers = 1000
+const (
+	// reportedBreakers bounds a report; closed breakers of patterns can be many.
+	reportedBreakers = 1000
+	// rememberedKeys is as many as a rule ranks.
+	rememberedKeys = 64
+)
 
 // reporter is the statistics as last reported.
 type reporter struct {
@@ -34,16 +38,19 @@ func (l *Link) report(r *reporter) {
 	report := &wire.Report{
 		FallbackReason: stats.Cluster.FallbackReason, OverrideLeftNs: int64(stats.Cluster.OverrideLeft),
 		IntervalNs: int64(now.Sub(r.at)), Uncovered: r.uncovered, UncoveredRequests: r.uncoveredRequests,
+		StandIn: stats.Cluster.StandIn,
 	}
 	current := make(map[string]flow.RuleStats, len(r.rules))
 	for _, rule := range stats.Rules {
 		if rule.Admitted+rule.Refused+rule.ShadowRefused == 0 && !rule.LabelMissing {
 			continue
 		}
-		current[rule.Name] = rule
-		if change := ruleReport(r.rules[rule.Name], rule); change != nil {
+		was := r.rules[rule.Name]
+		if change := ruleReport(was, rule); change != nil {
 			report.Rules = append(report.Rules, change)
 		}
+		rule.TopKeys, rule.TopRefused = remember(was.TopKeys, rule.TopKeys), remember(was.TopRefused, rule.TopRefused)
+		current[rule.Name] = rule
 	}
 	for i, b := range stats.Breakers {
 		if len(report.Breakers) < reportedBreakers && (b.State != "closed" || i < reportedBreakers/2) {
@@ -87,19 +94,45 @@ func ruleReport(was, is flow.RuleStats) *wire.RuleReport {
 	if r.Admitted+r.Refused+r.ShadowRefused+r.Completed == 0 && !r.LabelMissing {
 		return nil
 	}
-	for _, key := range is.TopKeys {
-		for _, before := range was.TopKeys {
-			if before.Key == key.Key && before.Offered <= key.Offered && before.Refused <= key.Refused {
-				key.Offered, key.Refused = key.Offered-before.Offered, key.Refused-before.Refused
-				break
-			}
+	for _, key := range slices.Concat(keysSince(was.TopKeys, is.TopKeys), keysSince(was.TopRefused, is.TopRefused)) {
+		i := slices.IndexFunc(r.TopKeys, func(k *wire.KeyCount) bool { return k.Key == key.Key })
+		if i < 0 {
+			i, r.TopKeys = len(r.TopKeys), append(r.TopKeys, &wire.KeyCount{Key: key.Key})
 		}
-		if key.Offered > 0 {
-			// A key that rejoins the list brings older counts, which must not exceed the rule's.
-			r.TopKeys = append(r.TopKeys, &wire.KeyCount{
-				Key: key.Key, Offered: min(key.Offered, r.Admitted+r.Refused+r.ShadowRefused), Refused: min(key.Refused, r.Refused+r.ShadowRefused),
-			})
-		}
+		// Each list counts a key only since it joined, so the larger count is the truer.
+		// A key that is new to a list brings older counts, which must not exceed the rule's.
+		k := r.TopKeys[i]
+		k.Refused = max(k.Refused, min(key.Refused, r.Refused+r.ShadowRefused))
+		k.Offered = max(k.Offered, k.Refused, min(key.Offered, r.Admitted+r.Refused+r.ShadowRefused))
 	}
 	return r
+}
+
+// keysSince returns the traffic of the listed keys since an earlier reading.
+func keysSince(was, is []flow.KeyStats) (keys []flow.KeyStats) {
+	for _, key := range is {
+		if i := indexOfKey(was, key.Key); i >= 0 && was[i].Offered <= key.Offered && was[i].Refused <= key.Refused {
+			key.Offered, key.Refused = key.Offered-was[i].Offered, key.Refused-was[i].Refused
+		}
+		if key.Offered+key.Refused > 0 {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// remember keeps the last counts of the keys that have left a list, so that those of
+// one that returns are not reported twice.
+func remember(was, is []flow.KeyStats) []flow.KeyStats {
+	all := slices.Clip(is)
+	for _, key := range was {
+		if len(all) < rememberedKeys && indexOfKey(is, key.Key) < 0 {
+			all = append(all, key)
+		}
+	}
+	return all
+}
+
+func indexOfKey(keys []flow.KeyStats, key string) int {
+	return slices.IndexFunc(keys, func(k flow.KeyStats) bool { return k.Key == key })
 }
