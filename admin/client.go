@@ -1,4 +1,4 @@
-// Package admin changes the rules of a Sluice cluster and looks after its
+// Package admin changes the rules of a Sluice cluster and looks after its keys and
 // nodes. It is what the sluice command uses, and does not pull in Raft.
 package admin
 
@@ -39,10 +39,11 @@ type Config struct {
 // means the one that the set names, if there is a set, and otherwise the
 // client's own: "default", unless it comes from [Client.WithNamespace].
 //
-// Where nodes ask for credentials, reading rules, status and members needs the
+// Where nodes ask for credentials, reading rules, keys, status and members needs the
 // role viewer, and everything else the role admin.
 type Client struct {
 	rpc       api.AdminClient
+	keys      api.KeysClient
 	owned     *dial.Any
 	namespace string
 }
@@ -63,12 +64,14 @@ func Dial(config Config) (*Client, error) {
 		return nil, err
 	}
 	conn.Patience = dial.StartPatience
-	return &Client{rpc: api.NewAdminClient(conn), owned: conn}, nil
+	c := New(conn)
+	c.owned = conn
+	return c, nil
 }
 
 // New returns a client on a connection that stays the caller's to close.
 func New(conn grpc.ClientConnInterface) *Client {
-	return &Client{rpc: api.NewAdminClient(conn)}
+	return &Client{rpc: api.NewAdminClient(conn), keys: api.NewKeysClient(conn)}
 }
 
 // WithNamespace returns a client for which an empty namespace means this one.

@@ -9,6 +9,7 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,16 +24,30 @@ const (
 
 type AcquireRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is being used. Required.
+	// What is being used. Required, unless there are `requests`.
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	// The values that rules select by `match` and divide budgets by `per`.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The tokens to take; 0 means 1.
+	// The tokens to take under rules that have no `unit`; 0 means 1.
 	Count int64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
-	// Empty means "default". A namespace with no rules admits everything.
+	// Empty means "default".
 	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// Lets the request borrow from the next bucket of a default-mode rule.
-	Priority      bool `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority bool `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
+	// The tokens to take under rules that have a `unit`, by unit.
+	Costs map[string]int64 `protobuf:"bytes,6,rep,name=costs,proto3" json:"costs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Counts that replace those of the rules' limits for this request, by rule name.
+	Limits map[string]int64 `protobuf:"bytes,7,rep,name=limits,proto3" json:"limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Tells what would be decided, and spends nothing.
+	Peek bool `protobuf:"varint,8,opt,name=peek,proto3" json:"peek,omitempty"`
+	// Several requests that stand or fall together, and never queue. They take
+	// `namespace`, `peek`, `ttl` and `id` from the request that holds them.
+	Requests []*AcquireRequest `protobuf:"bytes,9,rep,name=requests,proto3" json:"requests,omitempty"`
+	// How long the ticket holds its slots: 5 minutes if absent, and at most an
+	// hour. Zero only checks that a slot is free.
+	Ttl *durationpb.Duration `protobuf:"bytes,10,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// For Charge alone. Of the charges with one id, only the first within two hours counts.
+	Id            string `protobuf:"bytes,11,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,6 +117,48 @@ func (x *AcquireRequest) GetPriority() bool {
 	return false
 }
 
+func (x *AcquireRequest) GetCosts() map[string]int64 {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetLimits() map[string]int64 {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetPeek() bool {
+	if x != nil {
+		return x.Peek
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetRequests() []*AcquireRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type AcquireResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Allowed bool                   `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
@@ -110,14 +167,20 @@ type AcquireResponse struct {
 	// The tokens left in the rule's budget, or -1 if that is not known.
 	Remaining int64 `protobuf:"varint,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	// How long a refused caller should wait before it asks again, rounded up;
-	// 0 if that is not known.
+	// 0 if that is not known, or if waiting cannot help.
 	RetryAfterMs int64 `protobuf:"varint,4,opt,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"`
 	// The rule that decided; empty if none matched.
 	Rule string `protobuf:"bytes,5,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Who decided: "local", "cluster" or "fallback".
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
-	// Why the request was refused, such as "limit"; empty if it was admitted.
-	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Why the request was refused, such as "limit", "blocked" or "too-large";
+	// empty if it was admitted.
+	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// For Done and Renew. It is set on an admission that has costs, takes a slot
+	// or gives a ttl above zero.
+	Ticket string `protobuf:"bytes,8,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// The answer to each of `requests`, in their order.
+	Decisions     []*AcquireResponse `protobuf:"bytes,9,rep,name=decisions,proto3" json:"decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,20 +264,406 @@ func (x *AcquireResponse) GetReason() string {
 	return ""
 }
 
+func (x *AcquireResponse) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *AcquireResponse) GetDecisions() []*AcquireResponse {
+	if x != nil {
+		return x.Decisions
+	}
+	return nil
+}
+
+type DoneRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ticket string                 `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// True costs by unit. A unit that is left out keeps its estimate.
+	Costs map[string]int64 `protobuf:"bytes,2,rep,name=costs,proto3" json:"costs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The true count, for rules that have no `unit`.
+	Count *int64 `protobuf:"varint,3,opt,name=count,proto3,oneof" json:"count,omitempty"`
+	// Tells breakers that the call failed.
+	Failed bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Says that the call was never made, and gives all its tokens back.
+	Cancel bool `protobuf:"varint,5,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	// If it is given, it must be the ticket's.
+	Namespace     string `protobuf:"bytes,6,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DoneRequest) Reset() {
+	*x = DoneRequest{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DoneRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DoneRequest) ProtoMessage() {}
+
+func (x *DoneRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DoneRequest.ProtoReflect.Descriptor instead.
+func (*DoneRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DoneRequest) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *DoneRequest) GetCosts() map[string]int64 {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
+func (x *DoneRequest) GetCount() int64 {
+	if x != nil && x.Count != nil {
+		return *x.Count
+	}
+	return 0
+}
+
+func (x *DoneRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *DoneRequest) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
+	}
+	return false
+}
+
+func (x *DoneRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+type DoneResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if no leader confirmed the settlement. The node then keeps it and
+	// delivers it to the next leader, unless the node dies first.
+	Committed bool `protobuf:"varint,1,opt,name=committed,proto3" json:"committed,omitempty"`
+	// False if the ticket had lapsed or ended before, or its node did not answer.
+	WasOpen       bool `protobuf:"varint,2,opt,name=was_open,json=wasOpen,proto3" json:"was_open,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DoneResponse) Reset() {
+	*x = DoneResponse{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DoneResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DoneResponse) ProtoMessage() {}
+
+func (x *DoneResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DoneResponse.ProtoReflect.Descriptor instead.
+func (*DoneResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DoneResponse) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
+func (x *DoneResponse) GetWasOpen() bool {
+	if x != nil {
+		return x.WasOpen
+	}
+	return false
+}
+
+type RenewRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ticket string                 `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Counted from now. If absent, it is the ttl that the ticket last had.
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// If it is given, it must be the ticket's.
+	Namespace     string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewRequest) Reset() {
+	*x = RenewRequest{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewRequest) ProtoMessage() {}
+
+func (x *RenewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
+func (*RenewRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RenewRequest) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *RenewRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *RenewRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+type RenewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ticket, which renewing does not change.
+	Ticket string `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// How long it now holds its slots.
+	TtlMs         int64 `protobuf:"varint,2,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewResponse) Reset() {
+	*x = RenewResponse{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewResponse) ProtoMessage() {}
+
+func (x *RenewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
+func (*RenewResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RenewResponse) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *RenewResponse) GetTtlMs() int64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+type ChargeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in DoneResponse.
+	Committed     bool `protobuf:"varint,1,opt,name=committed,proto3" json:"committed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChargeResponse) Reset() {
+	*x = ChargeResponse{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChargeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChargeResponse) ProtoMessage() {}
+
+func (x *ChargeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChargeResponse.ProtoReflect.Descriptor instead.
+func (*ChargeResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ChargeResponse) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
+}
+
+type UsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rules []*KeyUsage            `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	// "fallback" if no leader confirmed the figures, and else "cluster" or "local".
+	Source        string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageResponse) Reset() {
+	*x = UsageResponse{}
+	mi := &file_sluice_v1_limiter_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageResponse) ProtoMessage() {}
+
+func (x *UsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_v1_limiter_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
+func (*UsageResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_v1_limiter_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UsageResponse) GetRules() []*KeyUsage {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *UsageResponse) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
 var File_sluice_v1_limiter_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_limiter_proto_rawDesc = "" +
 	"\n" +
-	"\x17sluice/v1/limiter.proto\x12\tsluice.v1\"\xf6\x01\n" +
+	"\x17sluice/v1/limiter.proto\x12\tsluice.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14sluice/v1/keys.proto\"\xee\x04\n" +
 	"\x0eAcquireRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12=\n" +
 	"\x06labels\x18\x02 \x03(\v2%.sluice.v1.AcquireRequest.LabelsEntryR\x06labels\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x03R\x05count\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x1a\n" +
-	"\bpriority\x18\x05 \x01(\bR\bpriority\x1a9\n" +
+	"\bpriority\x18\x05 \x01(\bR\bpriority\x12:\n" +
+	"\x05costs\x18\x06 \x03(\v2$.sluice.v1.AcquireRequest.CostsEntryR\x05costs\x12=\n" +
+	"\x06limits\x18\a \x03(\v2%.sluice.v1.AcquireRequest.LimitsEntryR\x06limits\x12\x12\n" +
+	"\x04peek\x18\b \x01(\bR\x04peek\x125\n" +
+	"\brequests\x18\t \x03(\v2\x19.sluice.v1.AcquireRequestR\brequests\x12+\n" +
+	"\x03ttl\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x0e\n" +
+	"\x02id\x18\v \x01(\tR\x02id\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcc\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"CostsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a9\n" +
+	"\vLimitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x9e\x02\n" +
 	"\x0fAcquireResponse\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x17\n" +
 	"\await_ms\x18\x02 \x01(\x03R\x06waitMs\x12\x1c\n" +
@@ -222,9 +671,42 @@ const file_sluice_v1_limiter_proto_rawDesc = "" +
 	"\x0eretry_after_ms\x18\x04 \x01(\x03R\fretryAfterMs\x12\x12\n" +
 	"\x04rule\x18\x05 \x01(\tR\x04rule\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\tR\x06source\x12\x16\n" +
-	"\x06reason\x18\a \x01(\tR\x06reason2K\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\x12\x16\n" +
+	"\x06ticket\x18\b \x01(\tR\x06ticket\x128\n" +
+	"\tdecisions\x18\t \x03(\v2\x1a.sluice.v1.AcquireResponseR\tdecisions\"\x8b\x02\n" +
+	"\vDoneRequest\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x127\n" +
+	"\x05costs\x18\x02 \x03(\v2!.sluice.v1.DoneRequest.CostsEntryR\x05costs\x12\x19\n" +
+	"\x05count\x18\x03 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\x12\x16\n" +
+	"\x06cancel\x18\x05 \x01(\bR\x06cancel\x12\x1c\n" +
+	"\tnamespace\x18\x06 \x01(\tR\tnamespace\x1a8\n" +
+	"\n" +
+	"CostsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\b\n" +
+	"\x06_count\"G\n" +
+	"\fDoneResponse\x12\x1c\n" +
+	"\tcommitted\x18\x01 \x01(\bR\tcommitted\x12\x19\n" +
+	"\bwas_open\x18\x02 \x01(\bR\awasOpen\"q\n" +
+	"\fRenewRequest\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1c\n" +
+	"\tnamespace\x18\x03 \x01(\tR\tnamespace\">\n" +
+	"\rRenewResponse\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12\x15\n" +
+	"\x06ttl_ms\x18\x02 \x01(\x03R\x05ttlMs\".\n" +
+	"\x0eChargeResponse\x12\x1c\n" +
+	"\tcommitted\x18\x01 \x01(\bR\tcommitted\"R\n" +
+	"\rUsageResponse\x12)\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.sluice.v1.KeyUsageR\x05rules\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source2\xbe\x02\n" +
 	"\aLimiter\x12@\n" +
-	"\aAcquire\x12\x19.sluice.v1.AcquireRequest\x1a\x1a.sluice.v1.AcquireResponseB%Z#github.com/sluice/sluice/apib\x06proto3"
+	"\aAcquire\x12\x19.sluice.v1.AcquireRequest\x1a\x1a.sluice.v1.AcquireResponse\x127\n" +
+	"\x04Done\x12\x16.sluice.v1.DoneRequest\x1a\x17.sluice.v1.DoneResponse\x12:\n" +
+	"\x05Renew\x12\x17.sluice.v1.RenewRequest\x1a\x18.sluice.v1.RenewResponse\x12>\n" +
+	"\x06Charge\x12\x19.sluice.v1.AcquireRequest\x1a\x19.sluice.v1.ChargeResponse\x12<\n" +
+	"\x05Usage\x12\x19.sluice.v1.AcquireRequest\x1a\x18.sluice.v1.UsageResponseB%Z#github.com/sluice/sluice/apib\x06proto3"
 
 var (
 	file_sluice_v1_limiter_proto_rawDescOnce sync.Once
@@ -238,21 +720,48 @@ func file_sluice_v1_limiter_proto_rawDescGZIP() []byte {
 	return file_sluice_v1_limiter_proto_rawDescData
 }
 
-var file_sluice_v1_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_sluice_v1_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_sluice_v1_limiter_proto_goTypes = []any{
-	(*AcquireRequest)(nil),  // 0: sluice.v1.AcquireRequest
-	(*AcquireResponse)(nil), // 1: sluice.v1.AcquireResponse
-	nil,                     // 2: sluice.v1.AcquireRequest.LabelsEntry
+	(*AcquireRequest)(nil),      // 0: sluice.v1.AcquireRequest
+	(*AcquireResponse)(nil),     // 1: sluice.v1.AcquireResponse
+	(*DoneRequest)(nil),         // 2: sluice.v1.DoneRequest
+	(*DoneResponse)(nil),        // 3: sluice.v1.DoneResponse
+	(*RenewRequest)(nil),        // 4: sluice.v1.RenewRequest
+	(*RenewResponse)(nil),       // 5: sluice.v1.RenewResponse
+	(*ChargeResponse)(nil),      // 6: sluice.v1.ChargeResponse
+	(*UsageResponse)(nil),       // 7: sluice.v1.UsageResponse
+	nil,                         // 8: sluice.v1.AcquireRequest.LabelsEntry
+	nil,                         // 9: sluice.v1.AcquireRequest.CostsEntry
+	nil,                         // 10: sluice.v1.AcquireRequest.LimitsEntry
+	nil,                         // 11: sluice.v1.DoneRequest.CostsEntry
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
+	(*KeyUsage)(nil),            // 13: sluice.v1.KeyUsage
 }
 var file_sluice_v1_limiter_proto_depIdxs = []int32{
-	2, // 0: sluice.v1.AcquireRequest.labels:type_name -> sluice.v1.AcquireRequest.LabelsEntry
-	0, // 1: sluice.v1.Limiter.Acquire:input_type -> sluice.v1.AcquireRequest
-	1, // 2: sluice.v1.Limiter.Acquire:output_type -> sluice.v1.AcquireResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	8,  // 0: sluice.v1.AcquireRequest.labels:type_name -> sluice.v1.AcquireRequest.LabelsEntry
+	9,  // 1: sluice.v1.AcquireRequest.costs:type_name -> sluice.v1.AcquireRequest.CostsEntry
+	10, // 2: sluice.v1.AcquireRequest.limits:type_name -> sluice.v1.AcquireRequest.LimitsEntry
+	0,  // 3: sluice.v1.AcquireRequest.requests:type_name -> sluice.v1.AcquireRequest
+	12, // 4: sluice.v1.AcquireRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 5: sluice.v1.AcquireResponse.decisions:type_name -> sluice.v1.AcquireResponse
+	11, // 6: sluice.v1.DoneRequest.costs:type_name -> sluice.v1.DoneRequest.CostsEntry
+	12, // 7: sluice.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
+	13, // 8: sluice.v1.UsageResponse.rules:type_name -> sluice.v1.KeyUsage
+	0,  // 9: sluice.v1.Limiter.Acquire:input_type -> sluice.v1.AcquireRequest
+	2,  // 10: sluice.v1.Limiter.Done:input_type -> sluice.v1.DoneRequest
+	4,  // 11: sluice.v1.Limiter.Renew:input_type -> sluice.v1.RenewRequest
+	0,  // 12: sluice.v1.Limiter.Charge:input_type -> sluice.v1.AcquireRequest
+	0,  // 13: sluice.v1.Limiter.Usage:input_type -> sluice.v1.AcquireRequest
+	1,  // 14: sluice.v1.Limiter.Acquire:output_type -> sluice.v1.AcquireResponse
+	3,  // 15: sluice.v1.Limiter.Done:output_type -> sluice.v1.DoneResponse
+	5,  // 16: sluice.v1.Limiter.Renew:output_type -> sluice.v1.RenewResponse
+	6,  // 17: sluice.v1.Limiter.Charge:output_type -> sluice.v1.ChargeResponse
+	7,  // 18: sluice.v1.Limiter.Usage:output_type -> sluice.v1.UsageResponse
+	14, // [14:19] is the sub-list for method output_type
+	9,  // [9:14] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_sluice_v1_limiter_proto_init() }
@@ -260,13 +769,15 @@ func file_sluice_v1_limiter_proto_init() {
 	if File_sluice_v1_limiter_proto != nil {
 		return
 	}
+	file_sluice_v1_keys_proto_init()
+	file_sluice_v1_limiter_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_v1_limiter_proto_rawDesc), len(file_sluice_v1_limiter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,19 +20,36 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Limiter_Acquire_FullMethodName = "/sluice.v1.Limiter/Acquire"
+	Limiter_Done_FullMethodName    = "/sluice.v1.Limiter/Done"
+	Limiter_Renew_FullMethodName   = "/sluice.v1.Limiter/Renew"
+	Limiter_Charge_FullMethodName  = "/sluice.v1.Limiter/Charge"
+	Limiter_Usage_FullMethodName   = "/sluice.v1.Limiter/Usage"
 )
 
 // LimiterClient is the client API for Limiter service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Limiter decides single requests for callers in any language. Any node
-// answers. It needs the client role in the namespace.
+// Limiter decides requests for callers in any language. Any node answers. It
+// needs the client role in the namespace.
+//
+// INVALID_ARGUMENT means a malformed request or ticket, and NOT_FOUND a
+// namespace that never had rules. Neither changes anything.
 type LimiterClient interface {
 	// Acquire charges every rule that matches the request, or none. A refusal is
-	// an ordinary response; an error status means that the request was malformed
-	// (INVALID_ARGUMENT) or the caller was not authorised, and charges nothing.
+	// an ordinary response, and an error means that nothing was charged.
 	Acquire(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*AcquireResponse, error)
+	// Done ends a ticket: it frees its slots, replaces its estimates by true costs
+	// and reports the outcome. The first call counts, so it is safe to repeat.
+	// FAILED_PRECONDITION means that the ticket is too old to settle.
+	Done(ctx context.Context, in *DoneRequest, opts ...grpc.CallOption) (*DoneResponse, error)
+	// Renew holds a ticket's slots for longer. FAILED_PRECONDITION means that it
+	// holds them no more, and UNAVAILABLE that the node which does is out of reach.
+	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
+	// Charge records a cost under every rule that matches, with no decision.
+	Charge(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*ChargeResponse, error)
+	// Usage describes the budget of every rule that matches, and spends nothing.
+	Usage(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*UsageResponse, error)
 }
 
 type limiterClient struct {
@@ -53,17 +70,70 @@ func (c *limiterClient) Acquire(ctx context.Context, in *AcquireRequest, opts ..
 	return out, nil
 }
 
+func (c *limiterClient) Done(ctx context.Context, in *DoneRequest, opts ...grpc.CallOption) (*DoneResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DoneResponse)
+	err := c.cc.Invoke(ctx, Limiter_Done_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *limiterClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewResponse)
+	err := c.cc.Invoke(ctx, Limiter_Renew_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *limiterClient) Charge(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*ChargeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChargeResponse)
+	err := c.cc.Invoke(ctx, Limiter_Charge_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *limiterClient) Usage(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*UsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UsageResponse)
+	err := c.cc.Invoke(ctx, Limiter_Usage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LimiterServer is the server API for Limiter service.
 // All implementations must embed UnimplementedLimiterServer
 // for forward compatibility.
 //
-// Limiter decides single requests for callers in any language. Any node
-// answers. It needs the client role in the namespace.
+// Limiter decides requests for callers in any language. Any node answers. It
+// needs the client role in the namespace.
+//
+// INVALID_ARGUMENT means a malformed request or ticket, and NOT_FOUND a
+// namespace that never had rules. Neither changes anything.
 type LimiterServer interface {
 	// Acquire charges every rule that matches the request, or none. A refusal is
-	// an ordinary response; an error status means that the request was malformed
-	// (INVALID_ARGUMENT) or the caller was not authorised, and charges nothing.
+	// an ordinary response, and an error means that nothing was charged.
 	Acquire(context.Context, *AcquireRequest) (*AcquireResponse, error)
+	// Done ends a ticket: it frees its slots, replaces its estimates by true costs
+	// and reports the outcome. The first call counts, so it is safe to repeat.
+	// FAILED_PRECONDITION means that the ticket is too old to settle.
+	Done(context.Context, *DoneRequest) (*DoneResponse, error)
+	// Renew holds a ticket's slots for longer. FAILED_PRECONDITION means that it
+	// holds them no more, and UNAVAILABLE that the node which does is out of reach.
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Charge records a cost under every rule that matches, with no decision.
+	Charge(context.Context, *AcquireRequest) (*ChargeResponse, error)
+	// Usage describes the budget of every rule that matches, and spends nothing.
+	Usage(context.Context, *AcquireRequest) (*UsageResponse, error)
 	mustEmbedUnimplementedLimiterServer()
 }
 
@@ -76,6 +146,18 @@ type UnimplementedLimiterServer struct{}
 
 func (UnimplementedLimiterServer) Acquire(context.Context, *AcquireRequest) (*AcquireResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Acquire not implemented")
+}
+func (UnimplementedLimiterServer) Done(context.Context, *DoneRequest) (*DoneResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Done not implemented")
+}
+func (UnimplementedLimiterServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedLimiterServer) Charge(context.Context, *AcquireRequest) (*ChargeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Charge not implemented")
+}
+func (UnimplementedLimiterServer) Usage(context.Context, *AcquireRequest) (*UsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Usage not implemented")
 }
 func (UnimplementedLimiterServer) mustEmbedUnimplementedLimiterServer() {}
 func (UnimplementedLimiterServer) testEmbeddedByValue()                 {}
@@ -116,6 +198,78 @@ func _Limiter_Acquire_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Limiter_Done_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DoneRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).Done(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_Done_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).Done(ctx, req.(*DoneRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Limiter_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).Renew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_Renew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).Renew(ctx, req.(*RenewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Limiter_Charge_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcquireRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).Charge(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_Charge_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).Charge(ctx, req.(*AcquireRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Limiter_Usage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcquireRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LimiterServer).Usage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Limiter_Usage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LimiterServer).Usage(ctx, req.(*AcquireRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Limiter_ServiceDesc is the grpc.ServiceDesc for Limiter service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -126,6 +280,22 @@ var Limiter_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Acquire",
 			Handler:    _Limiter_Acquire_Handler,
+		},
+		{
+			MethodName: "Done",
+			Handler:    _Limiter_Done_Handler,
+		},
+		{
+			MethodName: "Renew",
+			Handler:    _Limiter_Renew_Handler,
+		},
+		{
+			MethodName: "Charge",
+			Handler:    _Limiter_Charge_Handler,
+		},
+		{
+			MethodName: "Usage",
+			Handler:    _Limiter_Usage_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

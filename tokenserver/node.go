@@ -20,8 +20,10 @@ import (
 	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/adminserver"
+	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/keyserver"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
@@ -41,6 +43,8 @@ type Node struct {
 	fleet     *fleet.Service
 	notes     *fleet.Notes
 	control   *adminserver.Server
+	keys      *keyserver.Server
+	limiter   *door.Limiter
 	admin     *admin.Client
 	links     *links
 	own       *link.Link
@@ -139,6 +143,7 @@ func (n *Node) shutDown() error {
 	}
 	n.stop(ErrClosed)
 	n.servers.refuseNew()
+	n.limiter.Close()
 	err := errors.Join(n.links.close(), n.cluster.Close())
 	n.grant.Close()
 	n.servers.stop()

@@ -75,7 +75,8 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	wire.RegisterTokensServer(s.grpc, s.tokens)
 	api.RegisterAdminServer(s.grpc, n.control)
 	api.RegisterFleetServer(s.grpc, n.fleet)
-	grpcdoor.Register(s.grpc, doors{n})
+	api.RegisterKeysServer(s.grpc, n.keys)
+	grpcdoor.Register(s.grpc, n.limiter)
 	envoydoor.Register(s.grpc, doors{n})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
@@ -90,10 +91,10 @@ func newHTTPServer(n *Node, guard *auth.Guard, tokens *wire.Server) *http.Server
 	mux := http.NewServeMux()
 	n.control.Mount(mux)
 	n.fleet.Mount(mux)
-	httpdoor.Mount(mux, doors{n})
+	httpdoor.Mount(mux, n.limiter)
 	console.Mount(mux)
 	mountTokenStream(mux, tokens, guard)
-	mux.Handle("GET /metrics", metrics.Handler(metrics.Config{Fleet: n.fleet, Controllers: n.controllers}))
+	mux.Handle("GET /metrics", metrics.Handler(metrics.Config{Fleet: n.fleet, Controllers: n.controllers, Tickets: n.limiter.Tickets}))
 	return &http.Server{
 		Handler: guard.Middleware(mux), MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,

@@ -14,8 +14,10 @@ import (
 	"github.com/sluice/sluice/internal/host"
 	"github.com/sluice/sluice/internal/namespace"
 	"github.com/sluice/sluice/internal/server/adminserver"
+	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
+	"github.com/sluice/sluice/internal/server/keyserver"
 	"github.com/sluice/sluice/internal/server/replica"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/internal/wire"
@@ -93,8 +95,10 @@ func (n *Node) assemble(guard *auth.Guard, store *replica.Store) {
 		OnReport:  n.fleet.Report,
 	})
 	n.links = newLinks(n.config, n.linkTemplate(guard))
+	n.limiter = door.NewLimiter(member{doors{n}})
+	n.keys = keyserver.New(keyed{n}, n.log)
 	n.control = adminserver.New(adminserver.Config{
-		Cluster: n.cluster, Machine: n.machine, Node: controlled{n},
+		Cluster: n.cluster, Machine: n.machine, Node: controlled{n}, Keys: n.keys,
 		Scratch: newMachine, Dial: n.peers.dial, Logger: n.log,
 	})
 	n.publisher = newPublisher(n.machine, n.control, n.grant, n.fleet, n.links)

@@ -3,21 +3,44 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/server/door"
 )
 
-type acquireCommand struct {
+// requestArguments say which budgets a request draws on.
+type requestArguments struct {
 	Resource string   `arg:"" help:"What is being used."`
 	Labels   []string `arg:"" optional:"" sep:"none" name:"label=value" help:"The request's labels."`
+	OwnLimit []string `sep:"none" placeholder:"RULE=N" help:"A count that replaces that of a rule's limit for this request. May be repeated."`
+}
+
+func (a *requestArguments) request(s *session) (*api.AcquireRequest, error) {
+	if !utf8.ValidString(a.Resource) {
+		return nil, misusef("the resource %q is not UTF-8", a.Resource)
+	}
+	labels, err := assignments(a.Labels, "a label, as in user=alice")
+	if err != nil {
+		return nil, err
+	}
+	limits, err := counts(a.OwnLimit, "a rule and a count, as in calls-day=5000")
+	return &api.AcquireRequest{Namespace: s.Namespace, Resource: a.Resource, Labels: labels, Limits: limits}, err
+}
+
+type acquireCommand struct {
+	requestArguments
 	Count    int64    `default:"1" help:"The tokens to take."`
+	Cost     []string `placeholder:"UNIT=N" help:"The tokens to take under rules of that unit. May be repeated."`
 	Priority bool     `help:"Borrow from the next bucket where the rule allows it."`
+	Peek     bool     `help:"Tell what would be decided, and spend nothing."`
 	NoWait   bool     `help:"Where a rule queues, print the wait and return without waiting."`
 }
 
@@ -25,27 +48,29 @@ type acquireCommand struct {
 type decision door.Answer
 
 func (*acquireCommand) Help() string {
-	return `This spends tokens as any other request does. The exit status is 0 if the request is admitted and 3 if it is refused.
+	return `This spends tokens as any other request does. Under a concurrency rule it needs a free slot, and takes none. The exit status is 0 if the request is admitted and 3 if it is refused.
 
 Examples:
 
     sluice acquire checkout
     sluice acquire login user=alice plan=free --namespace shop
+    sluice acquire chat tenant=acme --cost tokens=1200 --cost cents=3
     sluice acquire sms --count 5 && ./send-batch`
 }
 
 func (c *acquireCommand) Run(s *session) error {
-	labels, err := assignments(c.Labels, "a label, as in user=alice")
+	request, err := c.request(s)
 	if err != nil {
 		return err
 	}
 	if c.Count < 1 {
 		return misusef("--count must be at least 1")
 	}
-	if !utf8.ValidString(c.Resource) {
-		return misusef("the resource %q is not UTF-8", c.Resource)
+	if request.Costs, err = counts(c.Cost, "a unit and a cost, as in tokens=1200"); err != nil {
+		return err
 	}
-	request := &api.AcquireRequest{Resource: c.Resource, Labels: labels, Count: c.Count, Namespace: s.Namespace, Priority: c.Priority}
+	request.Count, request.Priority, request.Peek = c.Count, c.Priority, c.Peek
+	request.Ttl = durationpb.New(0) // the command ends at once, and could never free a slot
 	return s.connect(func(conn grpc.ClientConnInterface) error {
 		ctx, cancel := s.deadline()
 		defer cancel()
@@ -60,7 +85,7 @@ func (c *acquireCommand) Run(s *session) error {
 		if !d.Allowed {
 			return no{errors.New("the request was refused: " + d.Reason)}
 		}
-		if c.NoWait || s.sleep(milliseconds(d.WaitMs)) {
+		if c.NoWait || c.Peek || s.sleep(milliseconds(d.WaitMs)) {
 			return nil
 		}
 		return s.ctx.Err()
@@ -78,6 +103,9 @@ func (d decision) String() string {
 		if d.Allowed {
 			parts = []string{"no rule matches in this namespace"}
 		}
+	}
+	if d.Reason != "" && d.Reason != flow.ReasonLimit.String() {
+		parts = append(parts, "reason "+d.Reason)
 	}
 	if d.WaitMs > 0 {
 		parts = append(parts, fmt.Sprintf("wait %v", milliseconds(d.WaitMs)))
@@ -105,6 +133,21 @@ func assignments(args []string, what string) (map[string]string, error) {
 			return nil, misusef("%q is not %s", arg, what)
 		}
 		values[name] = value
+	}
+	return values, nil
+}
+
+// counts reads arguments of the form name=N.
+func counts(args []string, what string) (map[string]int64, error) {
+	texts, err := assignments(args, what)
+	if err != nil {
+		return nil, err
+	}
+	values := make(map[string]int64, len(texts))
+	for name, text := range texts {
+		if values[name], err = strconv.ParseInt(text, 10, 64); err != nil || values[name] < 0 {
+			return nil, misusef("%q is not %s", name+"="+text, what)
+		}
 	}
 	return values, nil
 }

@@ -38,8 +38,10 @@ type grammar struct {
 	Status      statusCommand      `cmd:"" help:"Show the nodes, the revisions and the clients."`
 	Top         topCommand         `cmd:"" help:"Watch the fleet's traffic, rule by rule."`
 	Acquire     acquireCommand     `cmd:"" help:"Ask for one decision."`
+	Usage       usageCommand       `cmd:"" help:"Show what a request has left under each rule."`
 	Explain     explainCommand     `cmd:"" help:"Say which rules apply to a request, and why others do not."`
 	Rules       rulesCommand       `cmd:"" help:"Check, change and take back rules."`
+	Keys        keysCommand        `cmd:"" help:"List, clear, credit and block the keys of a rule."`
 	Replay      replayCommand      `cmd:"" offline:"" help:"Try rules on recorded traffic."`
 	Load        loadCommand        `cmd:"" help:"Offer traffic to a cluster and measure the decisions."`
 	Cluster     clusterCommand     `cmd:"" help:"Look after the nodes and their data."`

@@ -24,11 +24,8 @@ type changeFlags struct {
 
 func (f *changeFlags) change(s *session) admin.Change {
 	change := admin.Change{
-		Namespace: s.Namespace, Author: f.Author, Reason: f.Reason,
+		Namespace: s.Namespace, Author: authorOr(f.Author), Reason: f.Reason,
 		IfRevision: f.IfRevision, DryRun: f.DryRun, AllowEmpty: f.AllowEmpty, RevertAfter: f.RevertAfter,
-	}
-	if me, err := user.Current(); err == nil && change.Author == "" {
-		change.Author = me.Username
 	}
 	return change
 }
@@ -163,4 +160,12 @@ func (c *deleteCommand) Run(s *session) error {
 	return s.apply(func(ctx context.Context, client *admin.Client) (*admin.Result, error) {
 		return client.DeleteRule(ctx, c.Name, c.change(s))
 	})
+}
+
+// authorOr returns the author that was given, or else the user's login name.
+func authorOr(given string) string {
+	if me, err := user.Current(); err == nil && given == "" {
+		return me.Username
+	}
+	return given
 }

@@ -22,7 +22,7 @@ const (
 // maxInteger is the largest Integer of a structured field (RFC 9651).
 const maxInteger = 999_999_999_999_999
 
-// Status returns the status of a refusal: 429, unless asking again cannot help.
+// Status returns the status of a refusal: 429, unless no limit is its cause.
 func Status(d *flow.Decision) int {
 	switch d.Reason {
 	case flow.ReasonAccess:
@@ -37,7 +37,7 @@ func Status(d *flow.Decision) int {
 // RetryAfter returns the whole seconds, at least 1, that a refused caller
 // should wait, or false if the decision is not one that waiting can change.
 func RetryAfter(d *flow.Decision) (int64, bool) {
-	if d.Allowed || Status(d) != http.StatusTooManyRequests {
+	if d.Allowed || d.Reason == flow.ReasonTooLarge || Status(d) != http.StatusTooManyRequests {
 		return 0, false
 	}
 	return max(1, seconds(d.RetryAfter)), true
@@ -51,9 +51,10 @@ func SetRetryAfter(h http.Header, d *flow.Decision) {
 }
 
 // AddRateLimit adds RateLimit-Policy if a rule's limit decided, and RateLimit
-// if what remains of it is known too.
+// if what remains of it is known too. A request that can never fit gets no
+// RateLimit, whose time a client would take for one to retry at.
 func AddRateLimit(h http.Header, d *flow.Decision) {
-	if d.Rule == "" || (!d.Allowed && d.Reason != flow.ReasonLimit && d.Reason != flow.ReasonDeadline) {
+	if d.Rule == "" || !byLimit(d.Reason) {
 		return
 	}
 	var room [128]byte
@@ -63,7 +64,7 @@ func AddRateLimit(h http.Header, d *flow.Decision) {
 
 	reset, refused := RetryAfter(d)
 	if !refused {
-		if d.Remaining < 0 {
+		if d.Remaining < 0 || d.Reason == flow.ReasonTooLarge {
 			return
 		}
 		reset = seconds(d.Reset())
@@ -73,6 +74,14 @@ func AddRateLimit(h http.Header, d *flow.Decision) {
 		field = appendInteger(field, ";t=", reset)
 	}
 	h[rateLimit] = append(h[rateLimit], string(field))
+}
+
+func byLimit(reason flow.Reason) bool {
+	switch reason {
+	case flow.ReasonNone, flow.ReasonLimit, flow.ReasonDeadline, flow.ReasonBlocked, flow.ReasonTooLarge:
+		return true
+	}
+	return false
 }
 
 func appendPolicy(b []byte, limit rules.Limit) []byte {

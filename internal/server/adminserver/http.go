@@ -44,6 +44,12 @@ func (s *Server) Mount(mux *http.ServeMux) {
 		{"GET /v1/status", auth.RoleViewer, h.status},
 		{"PUT /v1/override", auth.RoleAdmin, h.setOverride},
 		{"DELETE /v1/override", auth.RoleAdmin, h.endOverride},
+		{"GET /v1/keys", auth.RoleViewer, h.listKeys},
+		{"GET /v1/keys/usage", auth.RoleViewer, h.keyUsage},
+		{"POST /v1/keys/reset", auth.RoleAdmin, h.resetKey},
+		{"POST /v1/keys/grant", auth.RoleAdmin, h.grantKey},
+		{"POST /v1/keys/block", auth.RoleAdmin, h.blockKey},
+		{"POST /v1/keys/unblock", auth.RoleAdmin, h.unblockKey},
 		{"GET /v1/cluster/members", auth.RoleViewer, h.members},
 		{"DELETE /v1/cluster/members/{member}", auth.RoleAdmin, h.removeMember},
 		{"POST /v1/cluster/transfer", auth.RoleAdmin, h.transfer},
@@ -135,6 +141,8 @@ type yamlFile []byte
 func write(w http.ResponseWriter, answer any, err error) {
 	if err != nil {
 		writeError(w, err)
+	} else if send, ok := answer.(stream); ok {
+		send(w)
 	} else if file, ok := answer.(yamlFile); ok {
 		writeHeader(w, http.StatusOK, "application/yaml")
 		_, _ = w.Write(file)

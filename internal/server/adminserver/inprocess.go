@@ -26,11 +26,15 @@ type inProcess struct {
 }
 
 func (c inProcess) Invoke(ctx context.Context, method string, request, reply any, _ ...grpc.CallOption) error {
-	for _, m := range api.Admin_ServiceDesc.Methods {
+	service, server := &api.Admin_ServiceDesc, any(c.server)
+	if path.Dir(method) == "/"+api.Keys_ServiceDesc.ServiceName {
+		service, server = &api.Keys_ServiceDesc, c.server.cfg.Keys
+	}
+	for _, m := range service.Methods {
 		if m.MethodName != path.Base(method) {
 			continue
 		}
-		answer, err := m.Handler(c.server, c.as(ctx), func(into any) error {
+		answer, err := m.Handler(server, c.as(ctx), func(into any) error {
 			proto.Merge(into.(proto.Message), request.(proto.Message))
 			return nil
 		}, nil)

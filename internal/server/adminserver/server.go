@@ -65,6 +65,8 @@ type Config struct {
 	Cluster *cluster.Node
 	Machine *state.Machine
 	Node    Node
+	// Keys answers the routes under /v1/keys, and the calls about keys of [Server.Client].
+	Keys api.KeysServer
 	// Scratch returns a new machine on which a backup can be tried.
 	Scratch func() *state.Machine
 	// Dial returns a pooled connection to another node, as a member.

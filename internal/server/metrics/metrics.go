@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/server/door/ticket"
 	"github.com/sluice/sluice/internal/server/fleet"
 )
 
@@ -20,11 +21,13 @@ const (
 	maxScrapes     = 8
 )
 
-// Config says where the figures come from. Both fields are required.
+// Config says where the figures come from. All fields are required.
 type Config struct {
 	Fleet *fleet.Service
 	// Controllers returns the node's own controllers by namespace.
 	Controllers func() map[string]*flow.Controller
+	// Tickets describes the tickets that the node has issued, by namespace.
+	Tickets func() map[string]ticket.Counts
 }
 
 // Handler serves the metrics to viewers of the whole cluster.
@@ -35,6 +38,7 @@ func Handler(cfg Config) http.Handler {
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		snapshots(cfg.Fleet.Snapshot),
 		&controllers{list: cfg.Controllers},
+		newTickets(cfg.Tickets),
 	)
 	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

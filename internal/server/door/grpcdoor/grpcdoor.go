@@ -1,4 +1,4 @@
-// Package grpcdoor serves sluice.v1.Limiter, the unary acquire call.
+// Package grpcdoor serves sluice.v1.Limiter.
 package grpcdoor
 
 import (
@@ -11,16 +11,16 @@ import (
 )
 
 // Register adds the service to a server whose interceptors identify the caller.
-func Register(s grpc.ServiceRegistrar, node door.Node) {
-	api.RegisterLimiterServer(s, limiter{node: node})
+func Register(s grpc.ServiceRegistrar, limiter *door.Limiter) {
+	api.RegisterLimiterServer(s, service{Limiter: limiter})
 }
 
-type limiter struct {
-	api.UnimplementedLimiterServer
-	node door.Node
+type service struct {
+	api.UnsafeLimiterServer // a method that is missing is then a compile error
+	*door.Limiter
 }
 
-func (l limiter) Acquire(ctx context.Context, in *api.AcquireRequest) (*api.AcquireResponse, error) {
-	out, _, err := door.Acquire(ctx, l.node, in)
+func (s service) Acquire(ctx context.Context, in *api.AcquireRequest) (*api.AcquireResponse, error) {
+	out, _, err := s.Limiter.Acquire(ctx, in)
 	return out, err
 }

@@ -16,7 +16,7 @@ import (
 
 func TestAcquire(t *testing.T) {
 	s := grpc.NewServer(doortest.Guarded(t).ServerOptions()...)
-	grpcdoor.Register(s, doortest.New(t, "{namespace: shop, rules: [{name: pay, resource: pay, per: user, limit: 3/m, mode: fixed-window}]}"))
+	grpcdoor.Register(s, doortest.Limiter(t, doortest.New(t, "{namespace: shop, rules: [{name: pay, resource: pay, per: user, limit: 3/m, mode: fixed-window}]}")))
 	client := api.NewLimiterClient(doortest.ServeGRPC(t, s))
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+doortest.Token)
 	pay := &api.AcquireRequest{Namespace: "shop", Resource: "pay", Labels: map[string]string{"user": "a"}, Count: 2}

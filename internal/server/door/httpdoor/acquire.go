@@ -1,61 +1,63 @@
 package httpdoor
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/sluice/sluice/api"
-	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/httpfield"
 	"github.com/sluice/sluice/internal/server/door"
 )
 
-const maxBody = 64 << 10
+// calls serves the routes that are twins of sluice.v1.Limiter's methods. An
+// error is a gRPC status, and means that nothing was written.
+type calls struct{ limiter *door.Limiter }
 
-type acquireRequest struct {
+// acquireBody is also the body of a charge and of a usage call.
+type acquireBody struct {
 	Resource  string            `json:"resource"`
 	Labels    map[string]string `json:"labels"`
 	Count     int64             `json:"count"`
 	Namespace string            `json:"namespace"`
 	Priority  bool              `json:"priority"`
+	Costs     counts            `json:"costs"`
+	Limits    counts            `json:"limits"`
+	Peek      bool              `json:"peek"`
+	Requests  []acquireBody     `json:"requests"`
+	TTL       ttl               `json:"ttl"`
+	ID        string            `json:"id"`
 }
 
-type acquire struct{ node door.Node }
+func (b *acquireBody) message() *api.AcquireRequest {
+	in := &api.AcquireRequest{
+		Resource: b.Resource, Labels: b.Labels, Count: b.Count, Namespace: b.Namespace, Priority: b.Priority,
+		Costs: b.Costs.given(), Limits: b.Limits.given(), Peek: b.Peek, Ttl: b.TTL.given, Id: b.ID,
+	}
+	for i := range b.Requests {
+		in.Requests = append(in.Requests, b.Requests[i].message())
+	}
+	return in
+}
 
-func (a acquire) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := auth.RequireSomewhere(r.Context(), auth.RoleClient); err != nil {
-		auth.HTTPError(w, err)
-		return
+func readAcquire(w http.ResponseWriter, r *http.Request) (*api.AcquireRequest, error) {
+	var body acquireBody
+	if err := read(w, r, &body, &body.Namespace, `{"resource": "checkout"}`); err != nil {
+		return nil, err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		writeError(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", maxBody))
-		return
+	if body.Requests != nil && len(body.Requests) == 0 && body.Resource == "" {
+		return nil, invalid(errors.New("requests is empty"))
 	}
+	return body.message(), nil
+}
+
+func (c calls) acquire(w http.ResponseWriter, r *http.Request) error {
+	in, err := readAcquire(w, r)
 	if err != nil {
-		badRequest(w, fmt.Errorf("reading the body: %w", err))
-		return
+		return err
 	}
-	in, err := parseAcquire(body)
+	out, d, err := c.limiter.Acquire(r.Context(), in)
 	if err != nil {
-		badRequest(w, err)
-		return
-	}
-	out, d, err := door.Acquire(r.Context(), a.node, in)
-	if status.Code(err) == codes.InvalidArgument {
-		writeError(w, http.StatusBadRequest, status.Convert(err).Message())
-		return
-	}
-	if err != nil {
-		auth.HTTPError(w, err)
-		return
+		return err
 	}
 	httpfield.AddRateLimit(w.Header(), &d)
 	httpfield.SetRetryAfter(w.Header(), &d)
@@ -64,41 +66,31 @@ func (a acquire) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		code = http.StatusTooManyRequests
 	}
 	writeJSON(w, code, door.AnswerOf(out))
+	return nil
 }
 
-// parseAcquire refuses unknown fields, since a misspelt "labels" would
-// otherwise put every user on one budget without a word.
-func parseAcquire(body []byte) (*api.AcquireRequest, error) {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	var in acquireRequest
-	if err := decoder.Decode(&in); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			if wrong.Field == "" {
-				return nil, fmt.Errorf("the body: got %s, want an object", wrong.Value)
-			}
-			return nil, fmt.Errorf("%s: got %s, want %s", wrong.Field, wrong.Value, wrong.Type)
-		}
-		return nil, fmt.Errorf(`the body must be JSON such as {"resource": "checkout"}: %w`, err)
+func (c calls) charge(w http.ResponseWriter, r *http.Request) error {
+	in, err := readAcquire(w, r)
+	if err != nil {
+		return err
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("the body goes on after its JSON object")
+	out, err := c.limiter.Charge(r.Context(), in)
+	if err != nil {
+		return err
 	}
-	return &api.AcquireRequest{
-		Resource: in.Resource, Labels: in.Labels, Count: in.Count, Namespace: in.Namespace, Priority: in.Priority,
-	}, nil
+	writeJSON(w, http.StatusOK, map[string]bool{"committed": out.Committed})
+	return nil
 }
 
-func badRequest(w http.ResponseWriter, err error) {
-	writeError(w, http.StatusBadRequest, err.Error())
-}
-
-func writeError(w http.ResponseWriter, code int, message string) {
-	writeJSON(w, code, map[string]string{"error": message})
-}
-
-func writeJSON(w http.ResponseWriter, code int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
+func (c calls) usage(w http.ResponseWriter, r *http.Request) error {
+	in, err := readAcquire(w, r)
+	if err != nil {
+		return err
+	}
+	out, err := c.limiter.Usage(r.Context(), in)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, door.UsageAnswerOf(out))
+	return nil
 }

@@ -16,7 +16,7 @@ import (
 
 func doors(guard *auth.Guard, node *doortest.Node) http.Handler {
 	mux := http.NewServeMux()
-	httpdoor.Mount(mux, node)
+	httpdoor.Mount(mux, doortest.Limiter(t, node))
 	return guard.Middleware(mux)
 }
 

@@ -1,0 +1,124 @@
+package keyserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/door"
+	"github.com/sluice/sluice/internal/tokens"
+)
+
+const (
+	// changeTimeout bounds a change that a leader has taken.
+	changeTimeout = 30 * time.Second
+
+	maxBlock     = 366 * 24 * time.Hour
+	maxAuthor    = 256
+	maxReason    = 2048
+	maxRequestID = 128
+)
+
+// ResetKey implements [api.KeysServer].
+func (s *Server) ResetKey(ctx context.Context, in *api.ChangeKeyRequest) (*api.KeyUsage, error) {
+	return s.change(ctx, in, "reset", limit.AdjustReset)
+}
+
+// GrantKey implements [api.KeysServer].
+func (s *Server) GrantKey(ctx context.Context, in *api.ChangeKeyRequest) (*api.KeyUsage, error) {
+	return s.change(ctx, in, "grant", limit.AdjustGrant)
+}
+
+// BlockKey implements [api.KeysServer].
+func (s *Server) BlockKey(ctx context.Context, in *api.ChangeKeyRequest) (*api.KeyUsage, error) {
+	return s.change(ctx, in, "block", limit.AdjustBlock)
+}
+
+// UnblockKey implements [api.KeysServer].
+func (s *Server) UnblockKey(ctx context.Context, in *api.ChangeKeyRequest) (*api.KeyUsage, error) {
+	return s.change(ctx, in, "unblock", limit.AdjustUnblock)
+}
+
+func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action string, kind limit.AdjustKind) (*api.KeyUsage, error) {
+	name, set, err := s.rulesOf(ctx, auth.RoleAdmin, in.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	rule, err := s.clusterRule(set, in.Rule)
+	if err != nil {
+		return nil, err
+	}
+	adjustment, err := readAdjustment(in, kind)
+	if err = cmp.Or(checkKey(rule, in.Key), err); err != nil {
+		return nil, err
+	}
+	ctl, err := s.controller(name)
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	once := door.Once(action, name, cmp.Or(in.RequestId, rand.Text()))
+	err = untilLed(ctx, func() error {
+		err := tokens.Inside(ctl).AdjustKey(ctx, rule.Name, in.Key, adjustment, once)
+		if errors.Is(err, tokens.ErrNoRule) {
+			return status.Errorf(codes.Unavailable, "this node does not have the cluster's rules yet: %v", err)
+		}
+		return door.WithStatus(err)
+	})
+	log := s.log.With(describeChange(ctx, name, action, in)...)
+	if err != nil {
+		if status.Code(err) != codes.InvalidArgument {
+			log.Warn("a change of a key was not confirmed, and may have been made", "error", status.Convert(err).Message())
+		}
+		return nil, err
+	}
+	log.Info("key changed")
+
+	// The change stands even if its rule has gone meanwhile, so that is no failure.
+	if u, err := lookUp(ctx, ctl, rule, in.Key); err == nil {
+		return door.Describe(u), nil
+	}
+	return &api.KeyUsage{Rule: rule.Name, Key: in.Key}, nil
+}
+
+func readAdjustment(in *api.ChangeKeyRequest, kind limit.AdjustKind) (limit.Adjustment, error) {
+	a := limit.Adjustment{Kind: kind}
+	switch duration := in.Duration.AsDuration(); {
+	case kind != limit.AdjustGrant && in.Amount != 0:
+		return a, status.Error(codes.InvalidArgument, "only a grant takes an amount")
+	case kind != limit.AdjustBlock && in.Duration != nil:
+		return a, status.Error(codes.InvalidArgument, "only a block takes a duration")
+	case kind == limit.AdjustGrant && (in.Amount < 1 || in.Amount > limit.MaxCount):
+		return a, status.Errorf(codes.InvalidArgument, "the amount is %d; it must be 1 to %d", in.Amount, int64(limit.MaxCount))
+	case kind == limit.AdjustGrant:
+		a.Amount = in.Amount
+	case kind == limit.AdjustBlock && (duration <= 0 || duration > maxBlock):
+		return a, status.Errorf(codes.InvalidArgument, "the block is for %v; it must be above zero and at most 366 days", duration)
+	case kind == limit.AdjustBlock:
+		a.Amount = int64(duration)
+	}
+	return a, cmp.Or(checkText("author", in.Author, maxAuthor), checkText("reason", in.Reason, maxReason), checkText("request id", in.RequestId, maxRequestID))
+}
+
+// describeChange has both the name that the caller gives and the one that its credential proves.
+func describeChange(ctx context.Context, namespace, action string, in *api.ChangeKeyRequest) []any {
+	fields := []any{"namespace", namespace, "rule", in.Rule, "key", in.Key, "action", action}
+	if in.Amount != 0 {
+		fields = append(fields, "amount", in.Amount)
+	}
+	if in.Duration != nil {
+		fields = append(fields, slog.String("for", in.Duration.AsDuration().String()))
+	}
+	return append(fields, "author", cmp.Or(in.Author, auth.Name(ctx)), "credential", auth.Name(ctx), "reason", in.Reason)
+}

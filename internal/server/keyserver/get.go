@@ -1,0 +1,112 @@
+package keyserver
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/door"
+	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/rules"
+)
+
+// maxLookups is how many rules one call asks the leader about at once.
+const maxLookups = 32
+
+// GetKey implements [api.KeysServer].
+func (s *Server) GetKey(ctx context.Context, in *api.GetKeyRequest) (*api.GetKeyResponse, error) {
+	name, set, err := s.rulesOf(ctx, auth.RoleViewer, in.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	asked, err := s.rulesToAsk(set, in)
+	if err != nil {
+		return nil, err
+	}
+	ctl, err := s.controller(name)
+	if err != nil {
+		return nil, err
+	}
+	found := make([]flow.Usage, len(asked))
+	var lookups errgroup.Group
+	lookups.SetLimit(maxLookups)
+	for i, rule := range asked {
+		lookups.Go(func() (err error) {
+			found[i], err = lookUp(ctx, ctl, rule, in.Key)
+			return err
+		})
+	}
+	if err := lookups.Wait(); err != nil {
+		return nil, err
+	}
+	out := new(api.GetKeyResponse)
+	for i, u := range found {
+		out.Stale = out.Stale || u.Source == flow.SourceFallback
+		if in.Rule != "" || standsOut(asked[i], u) {
+			out.Rules = append(out.Rules, door.Describe(u))
+		}
+	}
+	return out, nil
+}
+
+func (s *Server) rulesToAsk(set *rules.Set, in *api.GetKeyRequest) ([]*rules.Rule, error) {
+	if in.Rule != "" {
+		rule, err := s.clusterRule(set, in.Rule)
+		if err != nil {
+			return nil, err
+		}
+		return []*rules.Rule{rule}, checkKey(rule, in.Key)
+	}
+	if in.Key == "" {
+		return nil, status.Error(codes.InvalidArgument, "give a key, a rule, or both")
+	}
+	var keyed []*rules.Rule
+	for i := range set.Rules {
+		if r := &set.Rules[i]; r.Scope == rules.ScopeCluster && len(r.Per) > 0 {
+			keyed = append(keyed, r)
+		}
+	}
+	return keyed, checkText("key", in.Key, maxKey)
+}
+
+// standsOut reports that a rule treats a key otherwise than one that it never saw.
+func standsOut(rule *rules.Rule, u flow.Usage) bool {
+	credited := float64(u.Remaining) > u.Limit.Count+float64(rule.Burst)
+	ownLimit := u.Limit != rule.Limit && !rule.PerNode
+	return u.Used != 0 || credited || ownLimit || !u.BlockedUntil.IsZero()
+}
+
+func lookUp(ctx context.Context, ctl *flow.Controller, rule *rules.Rule, key string) (flow.Usage, error) {
+	u, err := tokens.Inside(ctl).KeyUsage(ctx, rule.Name, key)
+	if err != nil {
+		return flow.Usage{}, door.WithStatus(err)
+	}
+	found := usageOf(rule.Name, u.Key, u.Rate, u.Usage)
+	if u.Fallback {
+		found.Source = flow.SourceFallback
+	}
+	return found, nil
+}
+
+// usageOf takes the window from rate, and the rest from u.
+func usageOf(rule, key string, rate rules.Limit, u limit.Usage) flow.Usage {
+	rate.Count = u.Limit
+	return flow.Usage{
+		Rule: rule, Key: key, Limit: rate, Used: u.Used, Remaining: u.Remaining,
+		ResetsAt: instant(u.ResetsAt), BlockedUntil: instant(u.BlockedUntil), Source: flow.SourceCluster,
+	}
+}
+
+func instant(unixNano int64) time.Time {
+	if unixNano == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, unixNano)
+}

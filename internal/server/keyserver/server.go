@@ -1,0 +1,151 @@
+// Package keyserver serves sluice.v1.Keys: it lists the budgets of a cluster
+// rule, and shows or changes one. Any node takes any call.
+package keyserver
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/keys"
+	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/rules"
+)
+
+const (
+	// leaderPatience covers an election in embedded mode, with a second round.
+	leaderPatience = 6 * time.Second
+	retryEvery     = 50 * time.Millisecond
+
+	// maxListings is how many pages a leader works on at once, so that listings
+	// leave cores for decisions.
+	maxListings = 2
+	// maxKey is as long as a label's value may be at a door.
+	maxKey = 16 << 10
+)
+
+// Node is what the service needs from the rest of its node.
+type Node interface {
+	// Rules returns the cluster's rules of a namespace, resolved and not to be
+	// changed, or nil if it never had any.
+	Rules(namespace string) *rules.Set
+	// Controller returns the node's own controller of a namespace, unless it has
+	// none that follows the cluster's rules.
+	Controller(namespace string) (*flow.Controller, bool)
+	// Current reports that the node has a leader and the cluster's rules.
+	Current() bool
+	// Leader returns a connection to the leader, or nil if this node leads. The
+	// channel is closed when that changes.
+	Leader() (conn grpc.ClientConnInterface, changed <-chan struct{}, err error)
+	// List yields the keys of a rule after a cursor, and says how many it
+	// stores. It fails unless this node leads.
+	List(namespace, rule, cursor string) (listed iter.Seq[keys.Listed], total int, err error)
+}
+
+// Server implements [api.KeysServer]. It starts no goroutine that outlives a call.
+type Server struct {
+	api.UnimplementedKeysServer
+	node     Node
+	log      *slog.Logger
+	listings chan struct{} // has one element for each page in progress
+}
+
+// New returns a Server, which logs each change.
+func New(node Node, log *slog.Logger) *Server {
+	return &Server{node: node, log: log, listings: make(chan struct{}, maxListings)}
+}
+
+// rulesOf returns the rules of the namespace that a call means, if the caller has the role there.
+func (s *Server) rulesOf(ctx context.Context, role auth.Role, asked string) (name string, set *rules.Set, err error) {
+	if name, err = namespace.Choose(asked, nil); err != nil {
+		return "", nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	if err := auth.Require(ctx, role, name); err != nil {
+		return "", nil, err
+	}
+	if set = s.node.Rules(name); set == nil {
+		return "", nil, s.notFound("namespace %q never had rules", name)
+	}
+	return name, set, nil
+}
+
+// clusterRule finds a rule whose keys the cluster counts.
+func (s *Server) clusterRule(set *rules.Set, name string) (*rules.Rule, error) {
+	if name == "" {
+		return nil, status.Error(codes.InvalidArgument, "rule is required")
+	}
+	for i := range set.Rules {
+		r := &set.Rules[i]
+		if r.Name != name {
+			continue
+		}
+		if r.Scope != rules.ScopeCluster {
+			return nil, status.Errorf(codes.InvalidArgument, "rule %q has the scope %v: each process counts it alone, and the cluster has none of its keys", name, r.Scope)
+		}
+		return r, nil
+	}
+	return nil, s.notFound("namespace %q has no rule %.256q", set.Namespace, name)
+}
+
+// notFound is the truth only on a node that has the current rules.
+func (s *Server) notFound(format string, args ...any) error {
+	if !s.node.Current() {
+		return status.Errorf(codes.Unavailable, "this node has no leader, and as far as it knows "+format, args...)
+	}
+	return status.Errorf(codes.NotFound, format, args...)
+}
+
+func (s *Server) controller(namespace string) (*flow.Controller, error) {
+	ctl, ok := s.node.Controller(namespace)
+	if !ok {
+		return nil, status.Errorf(codes.Unavailable, "this node does not follow the cluster's rules of namespace %q, as under an override; ask another", namespace)
+	}
+	return ctl, nil
+}
+
+func checkKey(r *rules.Rule, key string) error {
+	switch {
+	case len(r.Per) == 0 && key != "":
+		return status.Errorf(codes.InvalidArgument, "rule %q has no per, so it takes no key", r.Name)
+	case len(r.Per) > 0 && key == "":
+		return status.Errorf(codes.InvalidArgument, "rule %q counts per %v, so it needs a key", r.Name, r.Per)
+	}
+	return checkText("key", key, maxKey)
+}
+
+func checkText(what, text string, longest int) error {
+	if len(text) > longest {
+		return status.Errorf(codes.InvalidArgument, "%s is %d bytes long; the limit is %d", what, len(text), longest)
+	}
+	if !utf8.ValidString(text) {
+		return status.Errorf(codes.InvalidArgument, "%s is not UTF-8", what)
+	}
+	return nil
+}
+
+// untilLed repeats an attempt that finds no leader, for as long as an election
+// may take. The attempt must be safe to repeat.
+func untilLed(ctx context.Context, attempt func() error) error {
+	giveUp := time.Now().Add(leaderPatience)
+	for {
+		err := attempt()
+		// The node that forwarded a call does the waiting.
+		if status.Code(err) != codes.Unavailable || auth.Forwarded(ctx) || !time.Now().Before(giveUp) {
+			return err
+		}
+		select {
+		case <-time.After(retryEvery):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
