@@ -144,8 +144,13 @@ type FleetOverview struct {
 	IdleRules         []string `protobuf:"bytes,16,rep,name=idle_rules,json=idleRules,proto3" json:"idle_rules,omitempty"`
 	IdleCount         uint32   `protobuf:"varint,17,opt,name=idle_count,json=idleCount,proto3" json:"idle_count,omitempty"`
 	LabelMissingRules []string `protobuf:"bytes,18,rep,name=label_missing_rules,json=labelMissingRules,proto3" json:"label_missing_rules,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The addresses of the nodes that decide keys in the leader's place: those that
+	// clients report or, if no leader answered, the one that this node's doors ask.
+	StandIns []string `protobuf:"bytes,19,rep,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
+	// Records of spending that clients' full logs dropped, since this leader began.
+	LostRecords   uint64 `protobuf:"varint,20,opt,name=lost_records,json=lostRecords,proto3" json:"lost_records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FleetOverview) Reset() {
@@ -302,6 +307,20 @@ func (x *FleetOverview) GetLabelMissingRules() []string {
 		return x.LabelMissingRules
 	}
 	return nil
+}
+
+func (x *FleetOverview) GetStandIns() []string {
+	if x != nil {
+		return x.StandIns
+	}
+	return nil
+}
+
+func (x *FleetOverview) GetLostRecords() uint64 {
+	if x != nil {
+		return x.LostRecords
+	}
+	return 0
 }
 
 // FleetName is a resource or a namespace, with its requests a second over the
@@ -1060,7 +1079,7 @@ type FleetAlert struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "no-leader", "voter-down", "clock-skew", "clients-in-fallback", "revision-lag",
 	// "unknown-namespace", "rule-refusing", "above-limit", "keys-overflow",
-	// "label-missing" or "not-enforced".
+	// "label-missing", "not-enforced" or "spending-lost".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// "critical" or "warning".
 	Severity string `protobuf:"bytes,2,opt,name=severity,proto3" json:"severity,omitempty"`
@@ -1265,7 +1284,7 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"\x04sort\x18\x03 \x01(\tR\x04sort\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\rR\x06offset\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06trends\x18\x06 \x01(\bR\x06trends\"\xd5\x05\n" +
+	"\x06trends\x18\x06 \x01(\bR\x06trends\"\x95\x06\n" +
 	"\rFleetOverview\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1e\n" +
 	"\n" +
@@ -1290,7 +1309,9 @@ const file_sluice_v1_fleet_proto_rawDesc = "" +
 	"idle_rules\x18\x10 \x03(\tR\tidleRules\x12\x1d\n" +
 	"\n" +
 	"idle_count\x18\x11 \x01(\rR\tidleCount\x12.\n" +
-	"\x13label_missing_rules\x18\x12 \x03(\tR\x11labelMissingRules\"3\n" +
+	"\x13label_missing_rules\x18\x12 \x03(\tR\x11labelMissingRules\x12\x1b\n" +
+	"\tstand_ins\x18\x13 \x03(\tR\bstandIns\x12!\n" +
+	"\flost_records\x18\x14 \x01(\x04R\vlostRecords\"3\n" +
 	"\tFleetName\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\"\xd8\x01\n" +

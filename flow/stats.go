@@ -60,6 +60,9 @@ type ClusterStats struct {
 	OverrideLeft   time.Duration // how much longer a local override holds
 	Clients        int           // in the namespace, as last heard
 	Messages       uint64        // sent to the leader
+	// LostRecords counts the records of spending that were dropped before the cluster
+	// had committed them, because the client's log was full.
+	LostRecords uint64
 }
 
 // Stats returns the counts so far. It takes time in proportion to the rules.

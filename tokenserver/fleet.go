@@ -12,7 +12,7 @@ func (n *Node) fleetStatus() fleet.NodeStatus {
 	members := n.cluster.Members()
 	status := fleet.NodeStatus{
 		ID: n.cluster.ID(), Address: n.Addr(), Leader: n.leader(), Term: host.InsideOf(n.cluster).Term(),
-		Members: len(members),
+		Members: len(members), Skew: n.grant.Skew(),
 	}
 	for _, member := range members {
 		if member.Voter {
@@ -35,7 +35,22 @@ func (n *Node) fleetClients(namespace string) (clients []fleet.Client) {
 	return clients
 }
 
+func (n *Node) fleetKeys(namespace string) (states []fleet.KeyState) {
+	for _, r := range n.grant.Rules(namespace) {
+		states = append(states, fleet.KeyState{Rule: r.Name, Keys: r.Keys, Overflow: r.Overflow})
+	}
+	return states
+}
+
+func (n *Node) standIn(namespace string) string {
+	if l := n.links.all()[namespace]; l != nil {
+		return l.Status().StandIn
+	}
+	return ""
+}
+
 // annotate adds what only a node knows to the report of one of its links.
 func (n *Node) annotate(namespace string, r *wire.Report) {
 	n.notes.Drain(namespace, r)
+	r.ClockSkewNs = int64(n.grant.Skew())
 }

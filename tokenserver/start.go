@@ -85,7 +85,9 @@ func newMachine() *state.Machine { return state.New(replica.NewStore()) }
 func (n *Node) assemble(guard *auth.Guard, store *replica.Store) {
 	n.peers = newPeers(n.cluster, guard.DialOptions())
 	n.notes = fleet.NewNotes(n.log)
-	n.fleet = fleet.New(fleet.Config{Status: n.fleetStatus, Clients: n.fleetClients, Dial: n.peers.dial})
+	n.fleet = fleet.New(fleet.Config{
+		Status: n.fleetStatus, Clients: n.fleetClients, Keys: n.fleetKeys, StandIn: n.standIn, Dial: n.peers.dial,
+	})
 	n.grant = grant.New(grant.Config{
 		Logger: n.log, Hold: n.config.Hold, Store: store,
 		Commit: n.commitCheckpoint, Leader: n.otherLeader, Dial: wire.NewDial(guard.Credentials(), nil), Refuses: n.peers.refuses,

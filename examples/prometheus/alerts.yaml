@@ -89,3 +89,15 @@ groups:
         annotations:
           summary: "No request to {{ $labels.rule }} in {{ $labels.sluice_namespace }} has its `per` label."
           action: "Compare the rule's `per` with what callers send, with `sluice explain`."
+
+      # A new leader's counter may begin above 0, so the second half finds a series that is new.
+      - alert: SluiceSpendingLost
+        expr: |
+          sum by (job, sluice_namespace) (
+            increase(sluice_fleet_lost_records_total[10m]) > 0
+            or sluice_fleet_lost_records_total > 0 unless sluice_fleet_lost_records_total offset 10m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of {{ $labels.sluice_namespace }} dropped records of spending from full logs."
+          action: "Some keys may get those tokens again. Look for a long time without a leader."

@@ -160,3 +160,19 @@ tests:
             exp_annotations:
               summary: "No request to login in shop has its `per` label."
               action: "Compare the rule's `per` with what callers send, with `sluice explain`."
+
+  - name: SluiceSpendingLost fires for a leader that begins with a loss, and then ends
+    interval: 15s
+    input_series:
+      - {series: 'sluice_fleet_lost_records_total{job="sluice", instance="a", sluice_namespace="shop"}', values: 0x4 stale}
+      - {series: 'sluice_fleet_lost_records_total{job="sluice", instance="b", sluice_namespace="shop"}', values: _x8 512x80}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SluiceSpendingLost}
+      - eval_time: 4m
+        alertname: SluiceSpendingLost
+        exp_alerts:
+          - exp_labels: {job: sluice, sluice_namespace: shop, severity: warning}
+            exp_annotations:
+              summary: "Clients of shop dropped records of spending from full logs."
+              action: "Some keys may get those tokens again. Look for a long time without a leader."
+      - {eval_time: 15m, alertname: SluiceSpendingLost}

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/api"
 )
@@ -75,26 +72,4 @@ func smallFigure(x float64) string {
 		return fmt.Sprintf("%.2f", x)
 	}
 	return figure(x)
-}
-
-// fetchCoverage asks about several namespaces at once, and leaves out those for
-// which no answer comes.
-func fetchCoverage(ctx context.Context, fleet api.FleetClient, namespaces []string) (byName map[string]coverage, unknown []ratedName, err error) {
-	overviews := make([]*api.FleetOverview, len(namespaces))
-	var calls errgroup.Group
-	calls.SetLimit(8)
-	for i, name := range namespaces {
-		calls.Go(func() (err error) {
-			overviews[i], err = fleet.Overview(ctx, &api.FleetOverviewRequest{Namespace: name, Limit: 1})
-			return err
-		})
-	}
-	err = calls.Wait()
-	byName, unknown = map[string]coverage{}, []ratedName{}
-	for _, o := range overviews {
-		if o != nil {
-			byName[o.Namespace], unknown = coverageOf(o), ratedNames(o.UnknownNamespaces)
-		}
-	}
-	return byName, unknown, err
 }

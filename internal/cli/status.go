@@ -27,11 +27,9 @@ Examples:
     sluice status --server 10.0.0.1:7410,10.0.0.2:7410 --json`
 }
 
-// statusReport is a node's status with what the leader knows to be uncovered.
 type statusReport struct {
 	*admin.Status
-	Coverage map[string]coverage `json:"coverage"` // by namespace
-	Unknown  []ratedName         `json:"unknown_namespaces"`
+	fleetReport
 }
 
 func (c *statusCommand) Run(s *session) error {
@@ -47,25 +45,11 @@ func (c *statusCommand) Run(s *session) error {
 			return s.Namespace != "" && n.Name != s.Namespace
 		})
 		report := statusReport{Status: status}
-		if report.Coverage, report.Unknown, err = fetchCoverage(ctx, api.NewFleetClient(conn), s.coveredBy(status)); err != nil {
-			s.warn("what the rules do not cover is not known: %s", s.explain(err))
+		if report.fleetReport, err = fetchFleet(ctx, api.NewFleetClient(conn), s.shownNamespaces(status)); err != nil {
+			s.warn("the alerts, and what the rules do not cover, are not known: %s", s.explain(err))
 		}
 		return s.report(report, func(p *page) { c.draw(p, report, cmp.Or(s.Namespace, rules.DefaultNamespace)) })
 	})
-}
-
-// coveredBy lists the namespaces whose coverage a status shows. Only a leader knows it.
-func (s *session) coveredBy(status *admin.Status) (names []string) {
-	if status.Stale {
-		return nil
-	}
-	for _, n := range status.Namespaces {
-		names = append(names, n.Name)
-	}
-	if len(names) == 0 && len(status.Caller.Namespaces) == 0 {
-		names = []string{cmp.Or(s.Namespace, rules.DefaultNamespace)}
-	}
-	return names
 }
 
 func (c *statusCommand) draw(p *page, r statusReport, asked string) {
@@ -75,6 +59,7 @@ func (c *statusCommand) draw(p *page, r statusReport, asked string) {
 	}
 	p.line("Node %s at %s: %s, %s", r.ID, r.Address, r.Role, readiness)
 	p.line("Leader: %s", cmp.Or(r.Leader, "none"))
+	p.list(standInTitle, r.StandIns, len(r.StandIns), fewLines)
 	if len(r.Members) > 1 {
 		p.line("")
 		drawMembers(p, r.Members, r.Stale)
@@ -82,12 +67,12 @@ func (c *statusCommand) draw(p *page, r statusReport, asked string) {
 	for _, namespace := range r.Namespaces {
 		p.line("")
 		c.drawNamespace(p, namespace, r.Stale)
-		r.Coverage[namespace.Name].draw(p, fewLines)
+		r.draw(p, namespace.Name)
 	}
 	if len(r.Namespaces) == 0 && !r.Stale {
 		p.line("")
 		p.line(`Namespace %s has no rules. Give some with "sluice rules push FILE".`, asked)
-		r.Coverage[asked].draw(p, fewLines)
+		r.draw(p, asked)
 	}
 	var rows [][]string
 	for _, n := range r.Unknown {

@@ -27,10 +27,8 @@ func drawOverview(p *page, o *api.FleetOverview, height int) {
 	}
 	p.line("Namespace %s, revision %d, leader %s, %s, %s", o.Namespace, o.Revision, cmp.Or(o.Leader, "none"),
 		count(int(o.RuleCount), "rule"), count(len(o.Clients), "client"))
-	for _, alert := range o.Alerts[:min(few, len(o.Alerts))] {
-		p.line("%s: %s", strings.ToUpper(alert.Severity), alert.Summary)
-	}
-	p.more(len(o.Alerts)-few, "alert")
+	drawAlerts(p, alertsOf(o), few)
+	p.list(standInTitle, o.StandIns, len(o.StandIns), few)
 	p.line("")
 
 	var below, gaps page
@@ -75,13 +73,17 @@ func drawRules(p *page, rules []*api.FleetRule, measured bool) {
 		if r.GetResponseMs() > 0 {
 			response = figure(r.GetResponseMs()) + "ms"
 		}
+		keys := "-"
+		if measured && len(rule.Per) > 0 {
+			keys = number(rule.Keys)
+		}
 		rows = append(rows, []string{
 			shorten(rule.Name), strings.TrimSpace(rule.Limit + " " + ruleNotes(rule.Per, rule.PerNode, rule.Shadow, rule.Disabled)),
 			rate(r.GetOffered()), rate(r.GetAdmitted()), rate(r.GetRefused()), rate(r.GetQueued()), rate(r.GetShadowRefused()),
-			response, keyList(rule.TopKeys, (*api.FleetKey).GetOffered), keyList(rule.TopRefused, (*api.FleetKey).GetRefused),
+			response, keys, keyList(rule.TopKeys, (*api.FleetKey).GetOffered), keyList(rule.TopRefused, (*api.FleetKey).GetRefused),
 		})
 	}
-	p.table([]string{"RULE", "LIMIT", "OFFERED>", "ADMITTED>", "REFUSED>", "QUEUED>", "SHADOW>", "TIME>", "TOP KEYS", "MOST REFUSED"}, rows)
+	p.table([]string{"RULE", "LIMIT", "OFFERED>", "ADMITTED>", "REFUSED>", "QUEUED>", "SHADOW>", "TIME>", "KEYS>", "TOP KEYS", "MOST REFUSED"}, rows)
 }
 
 func keyList(keys []*api.FleetKey, rate func(*api.FleetKey) float64) string {

@@ -64,6 +64,8 @@ func clientTable() table[*flow.ClusterStats] {
 	type client = *flow.ClusterStats
 	return table[client]{"sluice.client.", "", []row[client]{
 		{"fallback", gauge, "1 while this process decides without the leader.", func(c client) float64 { return flag(c.Fallback) }},
+		{"stand_in", gauge, "1 while a node decides this process's keys in the leader's place.", func(c client) float64 { return flag(c.StandIn != "") }},
+		{"lost_records", counter, "Records of spending that a full log dropped before they were committed.", func(c client) float64 { return float64(c.LostRecords) }},
 		{"revision", gauge, "The revision of the rules in this process.", func(c client) float64 { return float64(c.Revision) }},
 		{"override", gauge | seconds, "How much longer a local override replaces the rules.", func(c client) float64 { return c.OverrideLeft.Seconds() }},
 		{"messages", counter, "Messages sent to the leader.", func(c client) float64 { return float64(c.Messages) }},

@@ -40,6 +40,7 @@ type Status struct {
 	OverrideLeft   time.Duration
 	Clients        int
 	Messages       uint64
+	LostRecords    uint64
 }
 
 // Bound is a cluster rule and its meter.

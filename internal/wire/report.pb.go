@@ -36,6 +36,8 @@ type Report struct {
 	// The busiest resources that no rule names, and the requests for all such.
 	Uncovered         []*NameCount `protobuf:"bytes,7,rep,name=uncovered,proto3" json:"uncovered,omitempty"`
 	UncoveredRequests uint64       `protobuf:"varint,8,opt,name=uncovered_requests,json=uncoveredRequests,proto3" json:"uncovered_requests,omitempty"`
+	// Records of spending that the client's full log has dropped.
+	LostRecords uint64 `protobuf:"varint,12,opt,name=lost_records,json=lostRecords,proto3" json:"lost_records,omitempty"`
 	// Namespaces that its doors were asked about, and that have no rules.
 	UnknownNamespaces []*NameCount `protobuf:"bytes,9,rep,name=unknown_namespaces,json=unknownNamespaces,proto3" json:"unknown_namespaces,omitempty"`
 	// Rules that a door met and cannot enforce.
@@ -128,6 +130,13 @@ func (x *Report) GetUncovered() []*NameCount {
 func (x *Report) GetUncoveredRequests() uint64 {
 	if x != nil {
 		return x.UncoveredRequests
+	}
+	return 0
+}
+
+func (x *Report) GetLostRecords() uint64 {
+	if x != nil {
+		return x.LostRecords
 	}
 	return 0
 }
@@ -516,7 +525,7 @@ var File_sluice_v1_report_proto protoreflect.FileDescriptor
 
 const file_sluice_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16sluice/v1/report.proto\x12\tsluice.v1\"\xf7\x03\n" +
+	"\x16sluice/v1/report.proto\x12\tsluice.v1\"\x9a\x04\n" +
 	"\x06Report\x12+\n" +
 	"\x05rules\x18\x01 \x03(\v2\x15.sluice.v1.RuleReportR\x05rules\x124\n" +
 	"\bbreakers\x18\x02 \x03(\v2\x18.sluice.v1.BreakerReportR\bbreakers\x12'\n" +
@@ -526,7 +535,8 @@ const file_sluice_v1_report_proto_rawDesc = "" +
 	"intervalNs\x12\x19\n" +
 	"\bstand_in\x18\x06 \x01(\tR\astandIn\x122\n" +
 	"\tuncovered\x18\a \x03(\v2\x14.sluice.v1.NameCountR\tuncovered\x12-\n" +
-	"\x12uncovered_requests\x18\b \x01(\x04R\x11uncoveredRequests\x12C\n" +
+	"\x12uncovered_requests\x18\b \x01(\x04R\x11uncoveredRequests\x12!\n" +
+	"\flost_records\x18\f \x01(\x04R\vlostRecords\x12C\n" +
 	"\x12unknown_namespaces\x18\t \x03(\v2\x14.sluice.v1.NameCountR\x11unknownNamespaces\x12/\n" +
 	"\anotices\x18\n" +
 	" \x03(\v2\x15.sluice.v1.RuleNoticeR\anotices\x12\"\n" +

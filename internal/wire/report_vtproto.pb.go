@@ -49,6 +49,11 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.LostRecords != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LostRecords))
+		i--
+		dAtA[i] = 0x60
+	}
 	if m.ClockSkewNs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ClockSkewNs))
 		i--
@@ -504,6 +509,9 @@ func (m *Report) SizeVT() (n int) {
 	}
 	if m.ClockSkewNs != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.ClockSkewNs))
+	}
+	if m.LostRecords != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.LostRecords))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -979,6 +987,25 @@ func (m *Report) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.ClockSkewNs |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LostRecords", wireType)
+			}
+			m.LostRecords = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LostRecords |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -266,6 +266,7 @@ func (l *Link) status() tokens.Status {
 	status := tokens.Status{
 		Revision: l.state.revision, Fallback: l.state.reason != "", FallbackReason: l.state.reason,
 		OverrideLeft: left, Clients: l.state.clients, Messages: l.wallet.Messages(), StandIn: l.wallet.StandingIn(),
+		LostRecords: l.wallet.Lost(),
 	}
 	if s := l.sessions[wallet.Leader]; s != nil {
 		status.Leader = s.leader

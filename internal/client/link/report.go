@@ -20,6 +20,7 @@ const (
 type reporter struct {
 	at    time.Time
 	rules map[string]flow.RuleStats
+	lost  uint64
 	// The counter of uncovered requests is drained when it is read, so what a
 	// report that was not sent held is kept for the next.
 	uncovered         []*wire.NameCount
@@ -38,7 +39,7 @@ func (l *Link) report(r *reporter) {
 	report := &wire.Report{
 		FallbackReason: stats.Cluster.FallbackReason, OverrideLeftNs: int64(stats.Cluster.OverrideLeft),
 		IntervalNs: int64(now.Sub(r.at)), Uncovered: r.uncovered, UncoveredRequests: r.uncoveredRequests,
-		StandIn: stats.Cluster.StandIn,
+		StandIn: stats.Cluster.StandIn, LostRecords: stats.Cluster.LostRecords - r.lost,
 	}
 	current := make(map[string]flow.RuleStats, len(r.rules))
 	for _, rule := range stats.Rules {
@@ -62,7 +63,7 @@ func (l *Link) report(r *reporter) {
 	}
 	l.mu.Lock()
 	if l.wallet.SetReport(report) {
-		*r = reporter{at: now, rules: current}
+		*r = reporter{at: now, rules: current, lost: stats.Cluster.LostRecords}
 	}
 	l.mu.Unlock()
 }

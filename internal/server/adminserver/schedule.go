@@ -63,4 +63,3 @@ func inFormat1(next, current *state.Revision) {
 		next.RevertTo = current.RevertTo
 	}
 }
-

@@ -66,6 +66,13 @@ func (b *board) alerts(now int64, ns *namespace, clients []*api.FleetClientState
 		})
 	}
 
+	if now < ns.lostUntil {
+		alerts = append(alerts, &api.FleetAlert{
+			Kind: "spending-lost", Severity: warning,
+			Summary: fmt.Sprintf("Clients dropped %d records of spending from full logs, so some keys may get those tokens again.", ns.lostRecords),
+		})
+	}
+
 	alerts = slices.Concat(alerts, ns.skewAlerts(clients), ns.coverageAlerts(now))
 
 	return append(alerts, ruleAlerts(ns, "rule-refusing", warning, func(t *track) (float64, string) {

@@ -47,6 +47,9 @@ type namespace struct {
 	tracks    map[string]*track
 	reports   map[string]*lastReport // by client ID
 
+	lostRecords uint64 // that clients' full logs dropped
+	lostUntil   int64  // the instant until which that counts as recent
+
 	stray          bool // it was made by a report, and not by a revision
 	uncovered      recentNames
 	uncoveredTotal uint64
@@ -161,6 +164,9 @@ func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 		return
 	}
 	ns.bookCoverage(now-interval, now, r)
+	if lost := r.GetLostRecords(); lost > 0 {
+		ns.lostRecords, ns.lostUntil = ns.lostRecords+lost, now+historySpan
+	}
 	last := &lastReport{
 		at:             now,
 		fallbackReason: clip(r.GetFallbackReason()),

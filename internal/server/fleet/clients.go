@@ -101,6 +101,17 @@ func (ns *namespace) clientStates(clients []Client) []*api.FleetClientState {
 	return states
 }
 
+// standIns lists the nodes that the clients ask in the leader's place.
+func standIns(clients []*api.FleetClientState) (addresses []string) {
+	for _, c := range clients {
+		if c.StandIn != "" {
+			addresses = append(addresses, c.StandIn)
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
 // sharers lists the clients that have a share of the rule.
 func (ns *namespace) sharers(clients []Client, rule string) []*api.FleetClientState {
 	var states []*api.FleetClientState

@@ -116,13 +116,25 @@ func TestKeysAndOverflow(t *testing.T) {
 	s.wantAlerts()
 }
 
+func TestLostRecordsAreCountedAndAlerted(t *testing.T) {
+	s := newStory(t, "{resource: a, limit: 9/h}")
+	s.send(2, "shop", &wire.Report{LostRecords: 512})
+	s.run(590)
+	s.wantAlerts("spending-lost: Clients dropped 1024 records of spending from full logs, so some keys may get those tokens again.")
+	s.run(20)
+	s.wantAlerts()
+	if lost := s.view().LostRecords; lost != 1024 {
+		t.Errorf("%d records lost", lost)
+	}
+}
+
 func TestAlertsFromNodes(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 9/s}")
 	s.clients = []Client{{ID: "b", Node: "n2:7410", Connected: true, Revision: 1}}
 	s.send(1, "shop", &wire.Report{ClockSkewNs: int64(900 * time.Millisecond), StandIn: "n3:7410"})
 	s.wantAlerts()
-	if got := s.view().Clients[0].StandIn; got != "n3:7410" {
-		t.Errorf("the stand-in is %q", got)
+	if got := s.view().Clients[0].StandIn; got != "n3:7410" || !slices.Equal(s.view().StandIns, []string{got}) {
+		t.Errorf("the stand-in is %q, of %q", got, s.view().StandIns)
 	}
 	s.send(1, "shop", &wire.Report{ClockSkewNs: int64(-time.Hour), Notices: []*wire.RuleNotice{{Rule: "a", Summary: "no slots here"}}})
 	s.wantAlerts("clock-skew: The clock differs from the cluster's time on n2:7410 (1h0m0s behind).", "not-enforced: a is not enforced: no slots here.")

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// Config ties a Service to its node. All fields but Keys are required. The
+// Config ties a Service to its node. All fields but Keys and StandIn are required. The
 // functions are never called with a lock of the Service held.
 type Config struct {
 	Status func() NodeStatus
@@ -25,6 +25,9 @@ type Config struct {
 	Clients func(namespace string) []Client
 	// Keys describes the key tables of a namespace's cluster rules while this node leads.
 	Keys func(namespace string) []KeyState
+	// StandIn is the address of the node that this node's own link for a namespace
+	// asks in the leader's place, or "".
+	StandIn func(namespace string) string
 	// Dial returns a pooled connection to another node.
 	Dial func(addr string) (grpc.ClientConnInterface, error)
 }

@@ -37,6 +37,7 @@ func (s *Service) Overview(ctx context.Context, req *api.FleetOverviewRequest) (
 		case status.Code(err) == codes.Unavailable && !auth.Forwarded(ctx):
 			o = s.rulesOnly(name).overview(0, name, req, nil)
 			o.Alerts = []*api.FleetAlert{noLeaderAlert(status.Convert(err).Message())}
+			o.StandIns = s.ownStandIn(name)
 		case err != nil:
 			return nil, err
 		}
@@ -99,6 +100,15 @@ func (s *Service) ownDetail(name, rule string) (*api.FleetDetail, bool) {
 		return nil, false
 	}
 	return s.board.detail(name, rule, clients), true
+}
+
+func (s *Service) ownStandIn(name string) []string {
+	if s.cfg.StandIn != nil {
+		if address := s.cfg.StandIn(name); address != "" {
+			return []string{address}
+		}
+	}
+	return nil
 }
 
 // rulesOnly returns a board with all that a node knows without a leader.

@@ -21,6 +21,8 @@ type NamespaceSnapshot struct {
 	Clients, InFallback, Lagging, Overridden int
 	// OpenBreakers counts the pairs of a client and a breaker that is not closed.
 	OpenBreakers int
+	// LostRecords counts the records of spending that clients' full logs dropped.
+	LostRecords uint64
 	// Rules has those that have seen traffic.
 	Rules []RuleSnapshot
 	// UncoveredTotal counts the requests for resources that no rule names, and
@@ -71,7 +73,7 @@ func (s *Service) Snapshot() Snapshot {
 }
 
 func (ns *namespace) fill(now int64, out *NamespaceSnapshot, clients []Client) {
-	out.UncoveredTotal = ns.uncoveredTotal
+	out.UncoveredTotal, out.LostRecords = ns.uncoveredTotal, ns.lostRecords
 	out.Uncovered, _ = ns.uncoveredNow(now)
 	out.Idle, out.LabelMissing = ns.suspects()
 	out.Clients = len(clients)

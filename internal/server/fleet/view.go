@@ -43,8 +43,9 @@ func (b *board) overview(now int64, name string, req *api.FleetOverviewRequest, 
 	o := &api.FleetOverview{
 		Namespace: name, Revision: ns.number, TimeMs: b.startMS + b.settled*1000,
 		Total: b.rates(&total), RuleCount: uint32(len(ns.rules)), Matched: uint32(len(matched)),
-		Clients: ns.clientStates(clients), Breakers: ns.breakers(),
+		Clients: ns.clientStates(clients), Breakers: ns.breakers(), LostRecords: ns.lostRecords,
 	}
+	o.StandIns = standIns(o.Clients)
 	o.Alerts = b.alerts(now, ns, o.Clients)
 	ns.describeCoverage(now, o)
 

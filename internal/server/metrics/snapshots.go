@@ -90,6 +90,7 @@ func fleetFamilies() *family.Group[*fleet.NamespaceSnapshot] {
 		Gauge("clients_lagging", "Connected clients with an old revision.", func(n ns) float64 { return float64(n.Lagging) }).
 		Gauge("clients_overridden", "Clients whose rules a local override replaces.", func(n ns) float64 { return float64(n.Overridden) }).
 		Gauge("breakers_open", "Open and half-open breakers, summed over clients.", func(n ns) float64 { return float64(n.OpenBreakers) }).
+		Counter("lost_records_total", "Records of spending that clients' full logs dropped before they were committed.", func(n ns) float64 { return float64(n.LostRecords) }).
 		Counter("uncovered_requests_total", "Requests for resources that no rule names.", func(n ns) float64 { return float64(n.UncoveredTotal) })
 }
 
