@@ -34,16 +34,23 @@ type Node struct {
 // New returns a node with the rules of a YAML file. Its clock starts at midnight.
 func New(t testing.TB, file string) *Node {
 	t.Helper()
+	n := NewOnTheClock(t, file)
+	n.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+	tokens.Inside(n.Ctl).Wire(tokens.Wiring{Clock: n.now.Load})
+	return n
+}
+
+// NewOnTheClock returns a node that reads the time from package time, for testing/synctest.
+func NewOnTheClock(t testing.TB, file string) *Node {
+	t.Helper()
 	set, err := rules.Parse([]byte(file))
 	if err != nil {
 		t.Fatal(err)
 	}
 	n := &Node{joined: map[string]int{}, alerts: map[string]string{}}
-	n.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	if n.Ctl, err = flow.New(set); err != nil {
 		t.Fatal(err)
 	}
-	tokens.Inside(n.Ctl).Wire(tokens.Wiring{Clock: n.now.Load})
 	return n
 }
 

@@ -32,6 +32,7 @@ func decide(ctx context.Context, node door.Node, req request) response {
 		// The client never releases a slot, so it gets none. This status makes
 		// it count its own threads against its copy of the rule.
 		d.Cancel()
+		door.AlertOnSlot(node, namespace, "Sentinel's client", rule)
 		return req.answer(statusNoRule)
 	case d.Wait > 0 && req.kind == kindParam:
 		// For a parameter rule the client would not wait, but fall back.
