@@ -3,21 +3,52 @@ http:
     api:
       rule: PathPrefix(`/`)
       service: application
-      middlewares: [sluice]
+      middlewares: [add-token, sluice, remove-token]
+    nodes:
+      entryPoints: [nodes]
+      rule: Path(`/v1/forward-auth`)
+      service: nodes
+      middlewares: [next-node]
 
   middlewares:
     sluice:
       forwardAuth:
-        # If the nodes ask for a token: http://traefik:TOKEN@127.0.0.1:7410/...
-        address: http://127.0.0.1:7410/v1/forward-auth?resource=api&address=ip
+        # Traefik gives up on a check after 30 s, so no wait may be that long.
+        address: http://127.0.0.1:8081/v1/forward-auth?resource=api&wait=body&max_wait=27s
+        # Rules read the X-Forwarded headers as labels, so none may come from the end user.
         trustForwardHeader: false
         maxResponseBodySize: 4096
-        # The end user's headers that Sluice gets. Add those that the query
-        # names, but not Authorization, which would replace the token above.
-        authRequestHeaders: [X-Forwarded-For]
+    add-token:
+      headers:
+        customRequestHeaders:
+          Sluice-Token: '{{ env "SLUICE_TOKEN" }}'
+    remove-token:
+      headers:
+        customRequestHeaders:
+          Sluice-Token: ""
+    # Any node answers. A check that one fails goes to the next.
+    next-node:
+      retry:
+        attempts: 3
+        status: ["502", "504"]
 
   services:
     application:
       loadBalancer:
         servers:
           - url: http://127.0.0.1:9000
+    nodes:
+      loadBalancer:
+        serversTransport: nodes
+        servers:
+          - url: https://127.0.0.1:7410
+          - url: https://127.0.0.1:7411
+          - url: https://127.0.0.1:7412
+        healthCheck: {path: /healthz, interval: 1s, timeout: 1s}
+
+  serversTransports:
+    nodes:
+      rootCAs: [secrets/ca.pem]
+      serverName: node.sluice.internal
+      disableHTTP2: true
+      forwardingTimeouts: {dialTimeout: 500ms, responseHeaderTimeout: 1s}

@@ -1,8 +1,9 @@
-# Traefik on port 8080 asks Sluice (7410) before it passes a request to an
-# application (9000). From this directory:
+# Traefik on port 8080 asks Sluice (7410 to 7412) before it passes a request to an
+# application (9000). One node is enough for a trial. From this directory:
 #
-#   sluice serve --rules rules.yaml
-#   traefik --configFile traefik.yaml
+#   sluice credentials secrets
+#   sluice serve --credentials secrets --rules rules.yaml
+#   SLUICE_TOKEN=$(cat secrets/client.token) traefik --configFile traefik.yaml
 
 global:
   checkNewVersion: false
@@ -11,6 +12,14 @@ global:
 entryPoints:
   web:
     address: 127.0.0.1:8080
+    asDefault: true
+  # forwardAuth knows one address, so Traefik balances the nodes on this one. Keep
+  # it on loopback. It passes a check on as it is, and adds no token.
+  nodes:
+    address: 127.0.0.1:8081
+    forwardedHeaders:
+      trustedIPs: [127.0.0.1]
+      notAppendXForwardedFor: true
 
 providers:
   file:

@@ -3,14 +3,16 @@ package httpdoor_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/server/door/doortest"
+	"github.com/sluice/sluice/rules"
 )
 
 func check(h http.Handler, query string, headers ...string) *httptest.ResponseRecorder {
@@ -41,23 +43,98 @@ access:
 	expect(t, check(h, byUser+"paid", "X-User", "mallory"), 403, "Forbidden")
 }
 
-func TestForwardAuthHoldsAQueuedCheck(t *testing.T) {
+func TestForwardAuthFillsTheLabelsThatRulesName(t *testing.T) {
+	node := doortest.New(t, "rules: []")
+	h := doors(doortest.Open(t), node)
+	request := []string{
+		"X-Forwarded-Method", "PUT", "X-Forwarded-Host", "Shop.Example:8443", "X-Forwarded-Uri", "//a/../%62?q=1#c",
+		"Cookie", "c=2", "X-User", "3",
+	}
+	for label, value := range map[string]string{
+		"method": "PUT", "host": "shop.example", "path": "/b", "ip": "192.0.2.1", "query.q": "1", "cookie.c": "2",
+		"header.x-user": "3", "header.Host": "Shop.Example:8443", "x": "Shop.Example:8443",
+	} {
+		update(t, node, "access: [{resource: a, label: "+label+", allow: ['"+value+"']}]")
+		expect(t, check(h, "resource=a&header.x=Host", request...), 200, "")
+	}
+
+	update(t, node, "access: [{resource: a, label: path, deny: [{pattern: /admin/.*}]}]")
+	expect(t, check(h, "resource=a", "X-Forwarded-Uri", "/admin/%zz"), 403, "")
+
+	update(t, node, "access: [{resource: a, label: header.sluice-token, deny: [{pattern: .+}]}]")
+	expect(t, check(h, "resource=a", auth.TokenHeader, doortest.Token), 200, "")
+}
+
+func update(t *testing.T, node *doortest.Node, file string) {
+	t.Helper()
+	set, err := rules.Parse([]byte(file))
+	if err == nil {
+		err = node.Ctl.Update(set)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSentinelGatewayRulesThroughForwardAuth(t *testing.T) {
+	dir := t.TempDir()
+	groups, gateway := filepath.Join(dir, "groups.json"), filepath.Join(dir, "gateway.json")
+	write(t, groups, `[{"apiName": "cart", "predicateItems": [{"pattern": "/cart/**", "matchStrategy": 1}]}]`)
+	write(t, gateway, `[{"resource": "cart", "resourceMode": 1, "count": 1, "paramItem": {"parseStrategy": 3, "fieldName": "user"}}]`)
+	set, err := rules.Load(groups, gateway)
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := doors(doortest.Open(t), doortest.New(t, string(set.YAML())))
+	for _, step := range []struct {
+		target string
+		want   int
+	}{{"/cart?user=a", 200}, {"/cart/7?user=a", 429}, {"/cart?user=b", 200}, {"/carton?user=a", 200}, {"/cart", 200}, {"/cart", 200}} {
+		expect(t, check(h, "resource=any-route", "X-Forwarded-Uri", step.target), step.want, "")
+	}
+}
+
+func TestForwardAuthServesABurstAsLimitReqDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		node := doortest.New(t, "rules: [{resource: a, limit: 1/8s, mode: throttling, max_wait: 1m}]")
-		var err error
-		if node.Ctl, err = flow.New(node.Ctl.Rules()); err != nil { // on the bubble's clock
-			t.Fatal(err)
-		}
-		h := doors(doortest.Open(t), node)
+		h := doors(doortest.Open(t), doortest.NewOnTheClock(t, "rules: [{resource: a, limit: 1r/s, mode: leaky-bucket, burst: 30, delay: 5}]"))
 		start := time.Now()
-		expect(t, check(h, "resource=a"), 200, "")
-		expect(t, check(h, "resource=a"), 200, "")
-		node.Ctl.Reserve(t.Context(), flow.Request{Resource: "a"})
-		expect(t, check(h, "resource=a"), 429, "") // its turn is 16 s away
-		if took := time.Since(start); took != 8*time.Second {
-			t.Errorf("the checks took %v, want 8s", took)
+		var checks sync.WaitGroup
+		for range 28 {
+			checks.Go(func() { expect(t, check(h, "resource=a"), 200, "") })
+		}
+		checks.Wait()
+		if took := time.Since(start); took != 22*time.Second {
+			t.Errorf("the checks took %v, want 22s", took)
 		}
 	})
+}
+
+func TestForwardAuthWaitsInEachStyle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := doors(doortest.Open(t), doortest.NewOnTheClock(t, "rules: [{resource: a, limit: 1/8s, mode: throttling, max_wait: 1m}]"))
+		start := time.Now()
+		expect(t, check(h, "resource=a&wait=redirect"), 200, "")
+		redirect := check(h, "resource=a&wait=redirect")
+		expect(t, redirect, 303, "")
+		refused := check(h, "resource=a&max_wait=15s") // its turn is 16 s away
+		if expect(t, refused, 429, ""); refused.Header().Get("Retry-After") == "" || time.Since(start) != 0 {
+			t.Errorf("refused after %v with %v", time.Since(start), refused.Header())
+		}
+		expect(t, send(h, http.MethodGet, redirect.Header().Get("Location"), ""), 200, "")
+		if w := check(h, "resource=a&wait=body"); w.Code != 200 || !w.Flushed || time.Since(start) != 16*time.Second {
+			t.Errorf("got %d after %v, flushed: %t", w.Code, time.Since(start), w.Flushed)
+		}
+		expect(t, send(h, http.MethodGet, "/v1/wait/600001", ""), 400, "from 0 to 600000")
+	})
+	expect(t, send(doors(doortest.Guarded(t), doortest.New(t, "rules: []")), http.MethodGet, "/v1/wait/1", ""), 401, "")
+}
+
+func TestForwardAuthDoesNotPretendToHoldSlots(t *testing.T) {
+	node := doortest.New(t, "rules: [{name: slots, resource: a, limit: 1, mode: concurrency}]")
+	w := check(doors(doortest.Open(t), node), "resource=a")
+	if w.Code != 200 || w.Header().Get("RateLimit-Policy") != "" || !strings.Contains(node.Alerted("slots"), "forward auth") {
+		t.Errorf("got %d %v, and the alert %q", w.Code, w.Header(), node.Alerted("slots"))
+	}
 }
 
 func TestForwardAuthNamesAMistakeInTheConfiguration(t *testing.T) {
@@ -70,6 +147,8 @@ func TestForwardAuthNamesAMistakeInTheConfiguration(t *testing.T) {
 		"resource=a&count=two":              "not a whole number",
 		"resource=a&label.u=1&header.u=X-U": "two parameters",
 		"resource=a&address=u&header.u=X-U": "two parameters",
+		"resource=a&wait=poll":              "use hold, redirect or body",
+		"resource=a&max_wait=1h":            "from 1s to 10m",
 		"resource=%zz":                      "the query",
 		"resource=%ff":                      "not UTF-8",
 	} {

@@ -19,4 +19,5 @@ func Mount(mux *http.ServeMux, limiter *door.Limiter) {
 	mux.Handle("POST /v1/usage", forClients(c.usage))
 	mux.Handle("GET /v1/forward-auth", forwardAuth{node: node})
 	mux.Handle("GET /v1/auth-request", forwardAuth{node: node, nginx: true})
+	mux.HandleFunc("GET "+waitPath+"{ms}", serveWait)
 }
