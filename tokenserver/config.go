@@ -34,6 +34,9 @@ type Config struct {
 	Alone bool
 	// Sentinel also serves Sentinel's token protocol, which has no credentials.
 	Sentinel bool
+	// EnvoyHeaders has Envoy add RateLimit-Limit, RateLimit-Remaining and RateLimit-Reset
+	// to its responses.
+	EnvoyHeaders bool
 
 	// Namespace is that of [Node.Controller]. It defaults to the namespace of
 	// Rules, and then to "default".

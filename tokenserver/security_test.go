@@ -59,6 +59,9 @@ func routeTable() map[string]route {
 		"POST /v1/acquire":                    {shopClients, "/v1/acquire", `{"namespace":"shop","resource":"checkout"}`},
 		"GET /v1/forward-auth":                {shopClients, "/v1/forward-auth?namespace=shop&resource=checkout", ""},
 		"GET /v1/auth-request":                {shopClients, "/v1/auth-request?namespace=shop&resource=checkout", ""},
+		"GET /v1/wait/{ms}":                   {anyClient, "/v1/wait/0", ""},
+		"GET /healthcheck":                    {everyCaller, "/healthcheck", ""},
+		"POST /json":                          {shopClients, "/json", `{"domain":"shop"}`},
 		"GET /v1/tokens":                      {anyClient, "/v1/tokens", ""}, // the stream's hello names the namespace
 		"GET /v1/status":                      {anyViewer, "/v1/status", ""},
 		"GET /v1/rules":                       {shopViewers, "/v1/rules?namespace=shop", ""},

@@ -57,7 +57,8 @@ type servers struct {
 
 func newServers(n *Node, guard *auth.Guard) *servers {
 	s := &servers{port: host.InsideOf(n.cluster), health: health.NewServer(), tokens: wire.NewServer(n.grant.Exchange)}
-	s.http = newHTTPServer(n, guard, s.tokens)
+	envoy := envoydoor.New(doors{n}, n.config.EnvoyHeaders)
+	s.http = newHTTPServer(n, guard, s.tokens, envoy)
 	s.http.Handler = s.partingWhileDraining(s.http.Handler)
 	s.grpc = grpc.NewServer(append(guard.ServerOptions(),
 		grpc.Creds(s.port.Credentials),
@@ -77,7 +78,7 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	api.RegisterFleetServer(s.grpc, n.fleet)
 	api.RegisterKeysServer(s.grpc, n.keys)
 	grpcdoor.Register(s.grpc, n.limiter)
-	envoydoor.Register(s.grpc, doors{n})
+	envoy.Register(s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.setServing(false)
@@ -87,11 +88,12 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	return s
 }
 
-func newHTTPServer(n *Node, guard *auth.Guard, tokens *wire.Server) *http.Server {
+func newHTTPServer(n *Node, guard *auth.Guard, tokens *wire.Server, envoy *envoydoor.Service) *http.Server {
 	mux := http.NewServeMux()
 	n.control.Mount(mux)
 	n.fleet.Mount(mux)
 	httpdoor.Mount(mux, n.limiter)
+	envoy.Mount(mux)
 	console.Mount(mux)
 	mountTokenStream(mux, tokens, guard)
 	mux.Handle("GET /metrics", metrics.Handler(metrics.Config{Fleet: n.fleet, Controllers: n.controllers, Tickets: n.limiter.Tickets}))

@@ -25,6 +25,8 @@ type serveCommand struct {
 	Rules     []string `predictor:"file" placeholder:"FILE" help:"Rules for a namespace that has none yet. They never replace stored rules."`
 	Sentinel  bool     `help:"Also serve Sentinel's token protocol, which has no credentials."`
 
+	EnvoyHeaders bool `help:"Have Envoy add RateLimit-Limit, RateLimit-Remaining and RateLimit-Reset to its responses."`
+
 	Hold             time.Duration  `default:"5s" help:"How long a silent client's share stays aside."`
 	HeartbeatTimeout time.Duration  `default:"250ms" help:"The silence after which the leader counts as lost."`
 	DeadAfter        time.Duration  `default:"1m" help:"The silence after which a member is removed."`
@@ -99,7 +101,8 @@ func (c *serveCommand) config(s *session) (tokenserver.Config, error) {
 	config := tokenserver.Config{
 		Alone: true, Listen: c.Listen, Advertise: c.Advertise, ID: c.ID, DataDir: c.Data,
 		Peers: addresses(c.Peers), Expect: c.Expect, Bootstrap: c.Bootstrap, Sentinel: c.Sentinel, Namespace: s.Namespace,
-		Timeout: c.DecisionTimeout, ExpectedNodes: c.ExpectedNodes, HeartbeatTimeout: c.HeartbeatTimeout, Hold: c.Hold, DeadAfter: c.DeadAfter,
+		EnvoyHeaders: c.EnvoyHeaders,
+		Timeout:      c.DecisionTimeout, ExpectedNodes: c.ExpectedNodes, HeartbeatTimeout: c.HeartbeatTimeout, Hold: c.Hold, DeadAfter: c.DeadAfter,
 		Drain: c.drain(os.Getenv("KUBERNETES_SERVICE_HOST") != ""),
 
 		Tokens: c.Tokens, TokensFile: cmp.Or(c.TokensFile, s.credential(auth.TokensName)),

@@ -5,15 +5,18 @@ package upgrade
 import (
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/sluice/sluice/internal/descriptor"
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
 )
 
 // The first release's bounds on a set.
 const (
-	listItems = 10_000
-	setItems  = 100_000
+	listItems      = 10_000
+	setItems       = 100_000
+	namespaceBytes = 64
 )
 
 // NewFeatures names, for people and in order, what a valid set uses that the
@@ -27,6 +30,7 @@ func NewFeatures(set *rules.Set) (unreadable, misread []string) {
 		return nil, nil
 	}
 	s := survey{unreadable: map[string]bool{}, misread: map[string]bool{}}
+	s.note(`a namespace with "/" or ":", or of over 64 bytes`, strings.ContainsAny(set.Namespace, "/:") || len(set.Namespace) > namespaceBytes)
 	for i := range set.Rules {
 		s.rule(&set.Rules[i])
 	}
@@ -57,6 +61,8 @@ func (s *survey) rule(r *rules.Rule) {
 	s.note("timezone", r.Timezone != "")
 	s.note("timezone_label", r.TimezoneLabel != "")
 	s.note("tiers", r.Tiers != nil)
+	s.note("replaces", len(r.Replaces) > 0)
+	s.note("quota_mode", r.QuotaMode)
 	s.note("ban", r.Ban != 0)
 	s.note("ignore_case", r.IgnoreCase)
 	s.note("ipv6_prefix", r.IPv6Prefix != 0)
@@ -65,6 +71,9 @@ func (s *survey) rule(r *rules.Rule) {
 	s.note("a pattern in except", len(r.ExceptPatterns) > 0)
 	for _, l := range append(slices.Collect(maps.Values(r.Overrides)), r.Limit, r.Fallback.Limit) {
 		s.note("a limit by "+string(l.Period), l.Period != "")
+	}
+	if descriptor.IsResource(r.Resource) {
+		s.misread["a rule for Envoy's descriptors"] = true
 	}
 	s.values("match", slices.Collect(maps.Values(r.Match)))
 	s.values("overrides", slices.Collect(maps.Keys(r.Overrides)))

@@ -1,93 +1,188 @@
 package envoydoor
 
 import (
-	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/descriptor"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/door"
+	"github.com/sluice/sluice/rules"
 )
-
-const maxDescriptors = 64
 
 type action int
 
 const (
-	spend action = iota
-	peek         // a descriptor whose own hits_addend is 0
-	skip         // a refund, which must never be charged
+	skip   action = iota
+	spend         // if the whole call is admitted
+	report        // a descriptor's own hits_addend: a cost, recorded whatever the answer
+	look          // a descriptor's own hits_addend of 0
+	refund
 )
 
-// ask is what one descriptor wants.
+// An ask is what one descriptor wants, and what became of it.
 type ask struct {
-	request flow.Request
 	action  action
+	hits    int64
+	ctl     *flow.Controller
+	request flow.Request
+	matches []flow.Match
+	outcome
 }
 
-func readDescriptors(namespace string, in *rlsv3.RateLimitRequest) ([]ask, error) {
-	if n := len(in.GetDescriptors()); n == 0 || n > maxDescriptors {
-		return nil, fmt.Errorf("%d descriptors; a request has 1 to %d", n, maxDescriptors)
+// newAsk reads a descriptor as a request. Rules on the resource of its keys come
+// first, since a tree of envoyproxy/ratelimit gives no entry a special meaning.
+func newAsk(ctl *flow.Controller, d *commonv3.RateLimitDescriptor, requestHits uint32) ask {
+	keys, values := make([]string, len(d.GetEntries())), make([]string, len(d.GetEntries()))
+	for i, entry := range d.GetEntries() {
+		keys[i], values[i] = entry.GetKey(), entry.GetValue()
 	}
-	asks := make([]ask, len(in.GetDescriptors()))
-	for i, descriptor := range in.GetDescriptors() {
-		if n := len(descriptor.GetEntries()); n == 0 || n > door.MaxLabels {
-			return nil, fmt.Errorf("descriptors[%d]: %d entries; a descriptor has 1 to %d", i, n, door.MaxLabels)
-		}
-		asks[i] = readDescriptor(descriptor, in.GetHitsAddend())
-		if err := door.Check(namespace, asks[i].request); err != nil {
-			return nil, fmt.Errorf("descriptors[%d]: %w", i, err)
-		}
+	a := ask{ctl: ctl, request: byKeys(keys, values)}
+	a.matches = ctl.Matches(a.request)
+	if !slices.ContainsFunc(a.matches, isDescriptorRule) {
+		a.request = byName(keys, values)
+		a.matches = ctl.Matches(a.request)
 	}
-	return asks, nil
-}
-
-func readDescriptor(descriptor *commonv3.RateLimitDescriptor, requestHits uint32) ask {
-	entries := descriptor.GetEntries()
-	a := ask{request: flow.Request{Labels: make(map[string]string, len(entries))}}
-	keys := make([]string, 0, len(entries))
-	for _, entry := range entries {
-		keys = append(keys, entry.GetKey())
-		if entry.GetKey() == "resource" {
-			// The value may be the end user's, such as a path. An error would
-			// make Envoy let the request through, so a long one is cut.
-			value := entry.GetValue()
-			a.request.Resource = strings.ToValidUTF8(value[:min(len(value), door.MaxResource)], "")
-		} else {
-			a.request.Labels[entry.GetKey()] = entry.GetValue()
-		}
-	}
-	if a.request.Resource == "" {
-		a.request.Resource = strings.Join(keys, ".")
-	}
-
-	hits := uint64(max(requestHits, 1))
-	if own := descriptor.GetHitsAddend(); own != nil {
-		hits = own.GetValue()
-	}
-	a.request.Count = int(min(hits, limit.MaxCount, math.MaxInt))
-	switch {
-	case descriptor.GetIsNegativeHits():
-		a.action = skip
-	case hits == 0:
-		a.action = peek
-	}
+	a.setHits(d, requestHits)
 	return a
 }
 
-// unsupported names the first part of a request that the door does not carry out.
-func unsupported(in *rlsv3.RateLimitRequest) error {
-	for i, descriptor := range in.GetDescriptors() {
-		switch {
-		case descriptor.GetIsNegativeHits():
-			return fmt.Errorf("descriptors[%d]: is_negative_hits is not supported; nothing was refunded or charged for it", i)
-		case descriptor.GetLimit() != nil:
-			return fmt.Errorf("descriptors[%d]: a limit override is not supported, so the rules' own limits were applied; use the rule's `overrides`", i)
+func isDescriptorRule(m flow.Match) bool {
+	return m.Rule != nil && descriptor.IsResource(m.Rule.Resource)
+}
+
+// byKeys returns the request on a resource such as "descriptor(plan,user)".
+func byKeys(keys, values []string) flow.Request {
+	labels := make(map[string]string, len(keys))
+	for i, value := range values {
+		if value == "" {
+			value = descriptor.Empty
+		}
+		labels[descriptor.Label(keys, i)] = value
+	}
+	return flow.Request{Resource: descriptor.Resource(keys), Labels: labels}
+}
+
+// byName returns the request whose resource is the entry "resource", or else the
+// keys joined by ".". The label of a repeated key has all its values.
+func byName(keys, values []string) flow.Request {
+	req := flow.Request{Labels: make(map[string]string, len(keys))}
+	for i, key := range keys {
+		if key == "resource" {
+			req.Resource = values[i]
+			continue
+		}
+		req.Labels[key] = values[i]
+		if name := descriptor.Label(keys, i); name != key {
+			req.Labels[name], req.Labels[key] = values[i], joinValues(key, keys, values)
 		}
 	}
-	return nil
+	// The entry may be the end user's, such as a path. So a long one is cut rather than
+	// refused, and none may pose as another descriptor.
+	if req.Resource == "" || descriptor.IsResource(req.Resource) {
+		req.Resource = strings.Join(keys, ".")
+	}
+	req.Resource = strings.ToValidUTF8(req.Resource[:min(len(req.Resource), door.MaxResource)], "")
+	return req
+}
+
+// joinValues returns the value of a key or, if it is repeated, its values joined by ",".
+func joinValues(key string, keys, values []string) string {
+	var own []string
+	for i := range keys {
+		if keys[i] == key {
+			own = append(own, values[i])
+		}
+	}
+	if len(own) > 1 {
+		for i, value := range own {
+			own[i] = strings.ReplaceAll(strings.ReplaceAll(value, `\`, `\\`), ",", `\,`)
+		}
+	}
+	return strings.Join(own, ",")
+}
+
+func (a *ask) setHits(d *commonv3.RateLimitDescriptor, requestHits uint32) {
+	own := d.GetHitsAddend()
+	hits := uint64(max(requestHits, 1))
+	if own != nil {
+		hits = own.GetValue()
+	}
+	a.hits = int64(min(hits, limit.MaxCount))
+	switch {
+	case hits == 0:
+		a.action = look
+	case d.GetIsNegativeHits():
+		a.action = refund
+	case own != nil:
+		a.action = report
+	default:
+		a.action = spend
+	}
+}
+
+// withHits returns the request with the descriptor's hits as its count.
+func (a *ask) withHits() flow.Request {
+	if a.action == look {
+		return a.withoutHits()
+	}
+	req := a.request
+	req.Count = int(min(a.hits, math.MaxInt))
+	for _, m := range a.matches {
+		// Envoy does not say what a cost is measured in, so it counts in any unit.
+		if a.action != spend && m.Rule != nil && m.Rule.Unit != "" {
+			if req.Costs == nil {
+				req.Costs = map[string]int64{}
+			}
+			req.Costs[m.Rule.Unit] = a.hits
+		}
+	}
+	return req
+}
+
+// withoutHits returns a request that needs something left, and spends nothing.
+func (a *ask) withoutHits() flow.Request {
+	req := a.request
+	req.Costs = map[string]int64{"count": 0}
+	return req
+}
+
+// allRules reports whether some rule applies, and a test holds for all that do.
+func (a *ask) allRules(test func(*rules.Rule) bool) bool {
+	some := false
+	for _, m := range a.matches {
+		if m.Refuses || m.Rule != nil && !test(m.Rule) {
+			return false
+		}
+		some = some || m.Rule != nil
+	}
+	return some
+}
+
+func (a *ask) isQuota() bool {
+	return a.action != skip && a.action != refund && a.allRules(func(r *rules.Rule) bool { return r.QuotaMode })
+}
+
+// dropReplaced skips the descriptors whose rules are all replaced by rules that
+// the same call meets.
+func dropReplaced(asks []ask) {
+	replaced := map[string]bool{}
+	for i := range asks {
+		for _, m := range asks[i].matches {
+			if m.Rule != nil {
+				for _, name := range m.Rule.Replaces {
+					replaced[name] = true
+				}
+			}
+		}
+	}
+	for i := range asks {
+		if asks[i].allRules(func(r *rules.Rule) bool { return replaced[r.Name] && !isUnlimited(r.Limit) }) {
+			asks[i].action = skip
+		}
+	}
 }

@@ -2,7 +2,10 @@ package envoydoor
 
 import (
 	"bytes"
+	"fmt"
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +13,7 @@ import (
 
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -34,31 +38,40 @@ rules:
   - {name: joined, resource: method.path, match: {method: POST}, limit: 1/m, mode: fixed-window}
   - {name: paced, resource: sms, limit: 10/s, mode: throttling}
   - {name: shut, pattern: '/shut/.*', limit: 0/s}
+  - {name: usage, resource: usage, per: user, limit: 1000/h}
+  - {name: tokens, resource: chat, per: user, unit: tokens, limit: 1000/h}
+  - {name: repeated, resource: generic_key.generic_key, per: generic_key, limit: 1/h}
+  - {name: address, resource: remote_address, per: remote_address, limit: 1/h}
   - {name: slots, resource: db, limit: 1, mode: concurrency}
+access:
+  - {resource: api, label: user, deny: [mallory]}
 `
 
 type envoy struct {
 	*testing.T
+	node   *doortest.Node
 	client rlsv3.RateLimitServiceClient
 }
 
-func start(t *testing.T, guard *auth.Guard) envoy {
-	s := grpc.NewServer(guard.ServerOptions()...)
-	Register(s, doortest.New(t, file))
-	return envoy{t, rlsv3.NewRateLimitServiceClient(doortest.ServeGRPC(t, s))}
+func start(t *testing.T, guard *auth.Guard) envoy { return startWith(t, guard, file) }
+
+func startWith(t *testing.T, guard *auth.Guard, file string) envoy {
+	s, node := grpc.NewServer(guard.ServerOptions()...), doortest.New(t, file)
+	New(node, false).Register(s)
+	return envoy{t, node, rlsv3.NewRateLimitServiceClient(doortest.ServeGRPC(t, s))}
 }
 
-// descriptor takes keys and values in turn.
-func descriptor(entries ...string) *commonv3.RateLimitDescriptor {
+// entries takes keys and values in turn.
+func entries(pairs ...string) *commonv3.RateLimitDescriptor {
 	d := &commonv3.RateLimitDescriptor{}
-	for pair := range slices.Chunk(entries, 2) {
+	for pair := range slices.Chunk(pairs, 2) {
 		d.Entries = append(d.Entries, &commonv3.RateLimitDescriptor_Entry{Key: pair[0], Value: pair[1]})
 	}
 	return d
 }
 
 func user(name string) *commonv3.RateLimitDescriptor {
-	return descriptor("resource", "api", "user", name)
+	return entries("resource", "api", "user", name)
 }
 
 func hits(n uint64, d *commonv3.RateLimitDescriptor) *commonv3.RateLimitDescriptor {
@@ -112,48 +125,129 @@ func TestLimitRemainingAndReset(t *testing.T) {
 
 func TestDescriptorsAreChargedAllOrNone(t *testing.T) {
 	e := start(t, doortest.Open(t))
-	post := descriptor("method", "POST", "path", "/a")
-	out := e.expect(shop(descriptor("no", "rule"), post, user("a")), ok, ok, ok)
+	post := entries("method", "POST", "path", "/a")
+	out := e.expect(shop(entries("no", "rule"), post, user("a")), ok, ok, ok)
 	if out.Statuses[0].CurrentLimit != nil {
 		t.Errorf("a descriptor with no rule has a limit: %v", out)
 	}
 	e.expect(shop(user("a"), post), ok, over)
-	e.expect(shop(user("a"), hits(0, descriptor("method", "POST", "path", "/b"))), ok, over)
+	e.expect(shop(user("a"), hits(0, entries("method", "POST", "path", "/b"))), ok, over)
 	e.expect(shop(hits(4, user("a"))), ok)
 	e.expect(shop(user("a")), over)
 }
 
 func TestOwnHitsOverrideTheRequests(t *testing.T) {
 	e := start(t, doortest.Open(t))
-	for range 6 {
-		e.expect(shop(hits(0, user("a"))), ok)
-	}
-	e.expect(shop(hits(math.MaxUint64, user("a"))), over)
 	in := shop(hits(5, user("a")))
 	in.HitsAddend = 100
 	e.expect(in, ok)
 	e.expect(shop(hits(0, user("a"))), over)
+	e.expect(shop(hits(math.MaxUint64, user("b"))), over)
+	e.expect(shop(user("b")), over)
 }
 
-func TestRefundsAndOverridesAreNamedAndOpenNoWayPastARule(t *testing.T) {
-	e := start(t, doortest.Open(t))
-	refund := hits(3, user("a"))
-	refund.IsNegativeHits = true
-	e.expectError(shop(refund), codes.Unimplemented, "is_negative_hits")
+func TestACostAfterTheResponseClosesTheBudget(t *testing.T) {
+	for _, resource := range []string{"usage", "chat"} {
+		e := start(t, doortest.Open(t))
+		call := func(n uint64) *rlsv3.RateLimitRequest {
+			return shop(hits(n, entries("resource", resource, "user", "a")))
+		}
+		for _, left := range []uint32{1000, 400} {
+			if s := e.expect(call(0), ok).Statuses[0]; s.LimitRemaining != left {
+				t.Errorf("%s: got %v, want %d left", resource, s, left)
+			}
+			e.expect(call(600), map[bool]rlsv3.RateLimitResponse_Code{true: ok, false: over}[left >= 600])
+		}
+		e.expect(call(0), over)
+	}
+}
 
-	override := hits(5, user("a"))
-	override.Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 1000}
-	e.expectError(shop(override), codes.Unimplemented, "limit override")
-	e.expect(shop(refund, override), ok, over)
+func TestACostIsRecordedThoughTheCallIsRefused(t *testing.T) {
+	e := start(t, doortest.Open(t))
+	if s := e.expect(shop(entries("resource", "/shut/a"), hits(3, user("a")), user("b")), over, ok, ok).Statuses; s[1].LimitRemaining != 2 || s[2].LimitRemaining != 5 {
+		t.Errorf("got %v, want 2 and 5 left", s)
+	}
+}
+
+func TestARefundGivesBackNoMoreThanWasSpent(t *testing.T) {
+	e := start(t, doortest.Open(t))
+	e.expect(shop(hits(5, user("a"))), ok)
+	for _, left := range []uint32{3, 5} {
+		refund := hits(3, user("a"))
+		refund.IsNegativeHits = true
+		if s := e.expect(shop(refund), ok).Statuses[0]; s.LimitRemaining != left {
+			t.Errorf("got %v, want %d left", s, left)
+		}
+	}
+}
+
+func limited(n uint32, unit typev3.RateLimitUnit, d *commonv3.RateLimitDescriptor) *commonv3.RateLimitDescriptor {
+	d.Limit = &commonv3.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: n, Unit: unit}
+	return d
+}
+
+func TestADescriptorsOwnLimitUnderNativeRules(t *testing.T) {
+	const minute, hour = typev3.RateLimitUnit_MINUTE, typev3.RateLimitUnit_HOUR
+	e := start(t, doortest.Open(t))
+	e.expect(shop(hits(5, user("a"))), ok)
+	e.expect(shop(limited(6, minute, user("a"))), ok) // one count with the rule
+	e.expect(shop(limited(6, minute, user("a"))), over)
+	e.expect(shop(limited(9, typev3.RateLimitUnit_UNKNOWN, user("a"))), over)
+	e.expect(shop(limited(9, hour, user("mallory"))), over)
+	if alert := e.node.Alerted("descriptor(*)/hour"); alert != "" {
+		t.Errorf("alerted: %s", alert)
+	}
+
+	// No rule has this window, or names this descriptor.
+	e.expect(shop(limited(1, hour, user("a")), entries("resource", "/shut/a")), ok, over)
+	e.expect(shop(limited(1, hour, user("a")), limited(1, hour, entries("ip", "2001:db8::1"))), ok, ok)
+	e.expect(shop(user("b"), limited(1, hour, entries("ip", "2001:db8::2"))), ok, over)
+	e.expect(shop(hits(5, user("b"))), ok)
+	if e.node.Alerted("descriptor(*)/hour") == "" {
+		t.Error("the node counts by itself, and raised no alert")
+	}
+}
+
+func TestRepeatedKeysAreToldApart(t *testing.T) {
+	e := start(t, doortest.Open(t))
+	pair := func(a, b string) *commonv3.RateLimitDescriptor { return entries("generic_key", a, "generic_key", b) }
+	e.expect(shop(pair("shop", "pay"), pair("blog", "pay"), pair("a,b", "c"), pair("a", "b,c")), ok, ok, ok, ok)
+	e.expect(shop(pair("shop", "pay")), over)
+}
+
+func TestAddressesOfOneSubnetShareABudget(t *testing.T) {
+	imported := "{domain: shop, descriptors: [{key: remote_address, rate_limit: {unit: hour, requests_per_unit: 1}}]}"
+	for _, file := range []string{file, imported} {
+		e := startWith(t, doortest.Open(t), file)
+		e.expect(shop(entries("remote_address", "2001:db8::"), entries("remote_address", "2001:db8:0:1::")), ok, ok)
+		for i := range 19 {
+			e.expect(shop(entries("remote_address", fmt.Sprintf("2001:db8::%d", i+1))), over)
+		}
+	}
+}
+
+func TestNoEntryOfATreeIsSpecial(t *testing.T) {
+	e := startWith(t, doortest.Open(t), `
+domain: shop
+descriptors:
+  - {key: resource, rate_limit: {unit: hour, requests_per_unit: 1}}
+  - {key: a.b, rate_limit: {unit: hour, requests_per_unit: 0}}
+  - {key: "a,b", value: "*", rate_limit: {unit: hour, requests_per_unit: 1}}`)
+	e.expect(shop(entries("resource", "x"), entries("resource", "y"), entries("resource", ""), entries("a,b", "")), ok, ok, ok, ok)
+	e.expect(shop(entries("resource", "x"), entries("resource", ""), entries("a,b", "")), over, over, over)
+	e.expect(shop(entries("a", "1", "b", "2"), entries("resource", "descriptor(a.b)", "a.b", "1")), ok, ok)
 }
 
 func TestNothingQueuesAndNoSlotIsHeld(t *testing.T) {
 	e := start(t, doortest.Open(t))
-	both := shop(descriptor("resource", "sms"), descriptor("resource", "db"))
+	both := shop(entries("resource", "sms"), entries("resource", "db"))
 	e.expect(both, ok, ok)
 	e.expect(both, over, ok)
 	for range 2 {
-		e.expect(shop(descriptor("resource", "db")), ok)
+		e.expect(shop(entries("resource", "db")), ok)
+	}
+	if e.node.Alerted("slots") == "" {
+		t.Error("no alert says that the concurrency rule is not enforced")
 	}
 }
 
@@ -162,7 +256,7 @@ func TestALongValueHasItsOwnBudget(t *testing.T) {
 	long := strings.Repeat("j", 5000)
 	e.expect(shop(hits(5, user(long))), ok)
 	e.expect(shop(user(long), user(long+"2")), over, ok)
-	e.expect(shop(descriptor("resource", "/shut/"+strings.Repeat("€", 2000))), over)
+	e.expect(shop(entries("resource", "/shut/"+strings.Repeat("€", 2000))), over)
 }
 
 // Go refuses to encode such a request, so it is sent as the unknown fields of an empty one.
@@ -179,22 +273,58 @@ func TestAValueThatIsNotUTF8OpensNoWayPastARule(t *testing.T) {
 	}
 	e.expect(garbled(shop(user("b"), hits(5, user("é~~")))), ok, ok)
 	e.expect(garbled(shop(user("é~~"), user("è~~"))), over, ok)
-	e.expect(garbled(shop(descriptor("resource", "/shut/~~"))), over)
-	e.expectError(garbled(shop(descriptor("~~", "a"))), codes.InvalidArgument, "UTF-8")
+	e.expect(garbled(shop(entries("resource", "/shut/~~"))), over)
+	e.expectError(garbled(shop(entries("~~", "a"))), codes.InvalidArgument, "UTF-8")
 
 	cut := new(rlsv3.RateLimitRequest)
 	cut.ProtoReflect().SetUnknown([]byte{0x12, 2, 0x0a, 9}) // an entry longer than its descriptor
 	e.expectError(cut, codes.InvalidArgument, "cannot parse")
 }
 
-func TestBadRequests(t *testing.T) {
+func TestNoWellFormedCallGetsAnError(t *testing.T) {
 	e := start(t, doortest.Open(t))
-	e.expectError(shop(), codes.InvalidArgument, "0 descriptors")
-	e.expectError(shop(slices.Repeat(shop(user("a")).Descriptors, 65)...), codes.InvalidArgument, "65 descriptors")
-	e.expectError(shop(user("a"), descriptor()), codes.InvalidArgument, "descriptors[1]: 0 entries")
-	e.expectError(shop(descriptor(slices.Repeat([]string{"k", "v"}, 33)...)), codes.InvalidArgument, "33 entries")
-	e.expect(shop(hits(5, user("a"))), ok)
-	e.expect(&rlsv3.RateLimitRequest{Domain: "empty", Descriptors: shop(user("a")).Descriptors}, ok)
+	e.expect(shop())
+	e.expect(shop(entries(), entries("", ""), entries(strings.Repeat("k", 5000), "v"), hits(5, user("a"))), ok, ok, ok, ok)
+	e.expect(shop(entries(), user("a")), ok, over)
+	e.expect(&rlsv3.RateLimitRequest{Domain: strings.Repeat("../", 500), Descriptors: shop(user("a")).Descriptors}, ok)
+
+	var many []*commonv3.RateLimitDescriptor
+	for i := range maxDescriptors {
+		many = append(many, entries("remote_address", fmt.Sprint(i)))
+	}
+	all := func(code rlsv3.RateLimitResponse_Code, n int) []rlsv3.RateLimitResponse_Code {
+		return slices.Repeat([]rlsv3.RateLimitResponse_Code{code}, n)
+	}
+	e.expect(shop(append(many, user("b"))...), all(over, maxDescriptors+1)...)
+	e.expect(shop(entries(slices.Repeat([]string{"k", "v"}, maxEntries+1)...)), over)
+	e.expect(shop(append(slices.Clone(many[1:]), user("a"))...), append(all(ok, maxDescriptors-1), over)...)
+	e.expect(shop(many...), all(ok, maxDescriptors)...)
+}
+
+func TestJSONAndResponseHeaders(t *testing.T) {
+	mux := http.NewServeMux()
+	New(doortest.New(t, file), true).Mount(mux)
+	h := doortest.Guarded(t).Middleware(mux)
+	const call = `{"domain": "shop", "hits_addend": 3, "descriptors": [{"entries": [{"key": "resource", "value": "api"}]}]}`
+	for _, step := range []struct {
+		method, path, token, body string
+		code                      int
+		want                      string
+	}{
+		{"GET", "/healthcheck", "", "", 200, "OK"},
+		{"POST", "/json", "", call, 401, "error"},
+		{"POST", "/json", doortest.Token, `{"domain": "other"}`, 403, "error"},
+		{"POST", "/json", doortest.Token, `{"domian": "shop"}`, 400, "domian"},
+		{"POST", "/json", doortest.Token, call, 200, `{"key":"RateLimit-Limit","value":"5"},{"key":"RateLimit-Remaining","value":"2"},{"key":"RateLimit-Reset","value":"60"}]`},
+		{"POST", "/json", doortest.Token, call, 429, `"overallCode":"OVER_LIMIT"`},
+	} {
+		r, w := httptest.NewRequest(step.method, step.path, strings.NewReader(step.body)), httptest.NewRecorder()
+		r.Header.Set(auth.TokenHeader, step.token)
+		h.ServeHTTP(w, r)
+		if body := strings.ReplaceAll(w.Body.String(), " ", ""); w.Code != step.code || !strings.Contains(body, step.want) {
+			t.Errorf("%+v: got %d %s", step, w.Code, body)
+		}
+	}
 }
 
 func TestNeedsAClientOfTheDomain(t *testing.T) {
