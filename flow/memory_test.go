@@ -54,3 +54,17 @@ func TestLocalDecisionsDoNotAllocate(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyedClusterDecisionAllocatesNothingInTheController(t *testing.T) {
+	r, req := newClusterRig(t, one("limit: 500/s, per: user")), request("r user=a")
+	second := func() {
+		for range 1000 {
+			r.now.Add(int64(ms))
+			r.Acquire(t.Context(), req).Done(nil)
+		}
+	}
+	second()
+	if n := testing.AllocsPerRun(5, second); n > 0 {
+		t.Errorf("%v allocations in 1,000 calls", n)
+	}
+}

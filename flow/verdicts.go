@@ -51,12 +51,12 @@ func (d *Decision) refuseBy(claims []claim, reason Reason, how style) {
 	case worst == nil || reason == ReasonCancelled:
 		d.refuse(reason, "", 0)
 		return
+	case worst.Late && how.deadline:
+		reason = ReasonDeadline
 	case worst.Never:
 		reason = ReasonTooLarge
 	case worst.Blocked:
 		reason = ReasonBlocked
-	case worst.Late && how.deadline:
-		reason = ReasonDeadline
 	}
 	d.refuse(reason, worst.Rule.Name, time.Duration(worst.RetryAfter))
 	d.Remaining, d.params = worst.Remaining, worst.limits()

@@ -16,8 +16,6 @@ type bucket struct {
 	at   int64
 }
 
-func (b *bucket) kind() kind { return kindBucket }
-
 func (b *bucket) debtAt(p *Params, now int64) float64 {
 	return b.debt - float64(now-b.at)*p.Count/float64(p.Window)
 }
@@ -53,6 +51,14 @@ func (b *bucket) Check(p *Params, now int64, ask Ask) Verdict {
 		return Verdict{RetryAfter: retry, Remaining: whole(p.capacity - debt), queue: max(0, wait-retry)}
 	}
 	return Verdict{OK: true, Wait: wait, Remaining: whole(p.capacity - after)}
+}
+
+// ownWait is how long a call of n tokens queues even in an empty leaky bucket.
+func (p *Params) ownWait(n int64) int64 {
+	if queued := float64(n) - 1 - p.delay; p.kind == kindBucket && queued > epsilon && p.Count > 0 {
+		return span(queued * p.Interval())
+	}
+	return 0
 }
 
 func (b *bucket) Spend(p *Params, now, n, _ int64)  { b.set(p, now, b.level(p, now)+float64(n)) }

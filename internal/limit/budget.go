@@ -84,7 +84,7 @@ func (b *Budget) begin(k kind, born int64) bool {
 	return true
 }
 
-func (b *Budget) limiter() Limiter {
+func (b *Budget) limiter() limiter {
 	switch b.kind {
 	case kindWindow:
 		return &b.windowed.window
@@ -103,7 +103,7 @@ func (b *Budget) limiter() Limiter {
 }
 
 // fit ends a block that has run out, and returns the limiter of p's mode.
-func (b *Budget) fit(p *Params, now int64) Limiter {
+func (b *Budget) fit(p *Params, now int64) limiter {
 	if b.blockedUntil != 0 && now >= b.blockedUntil {
 		b.blockedUntil = 0
 	}
@@ -161,6 +161,9 @@ func (b *Budget) CheckWithin(p *Params, now int64, ask Ask, patience int64) Verd
 	if !v.OK && float64(ask.Count)*p.weight > p.most+epsilon {
 		return Verdict{Never: true, Remaining: v.Remaining}
 	}
+	if p.capacity >= p.most && p.ownWait(ask.Count) > patience {
+		return Verdict{Never: true, Late: true, Remaining: v.Remaining}
+	}
 	v = v.Within(patience)
 	if b.blockedUntil != 0 {
 		v = Verdict{Blocked: true, RetryAfter: max(v.RetryAfter, b.blockedUntil-now)}
@@ -197,7 +200,7 @@ func (b *Budget) Refused(p *Params, now int64, v Verdict) Verdict {
 }
 
 // spender returns the limiter for a change that is made on p's terms.
-func (b *Budget) spender(p *Params, now int64) Limiter {
+func (b *Budget) spender(p *Params, now int64) limiter {
 	b.changed = true
 	if len(b.terms)+len(p.terms) > 0 {
 		b.terms = append(b.terms[:0], p.terms...)

@@ -28,16 +28,7 @@ func EncodeBlock(dst []byte, until int64) []byte {
 	return b.Encode(dst)
 }
 
-// DecodeBudget reads what [Budget.Encode] wrote.
-func DecodeBudget(state []byte) (*Budget, error) {
-	b := new(Budget)
-	if err := b.Decode(state); err != nil {
-		return nil, err
-	}
-	return b, nil
-}
-
-// Decode is [DecodeBudget] into b's own memory. After an error b is an unused budget.
+// Decode reads what [Budget.Encode] wrote. After an error b is an unused budget.
 func (b *Budget) Decode(state []byte) error {
 	b.forget()
 	if len(state) > 0 && state[0] != 0 && b.begin(kind(state[0]&^extended), 0) {

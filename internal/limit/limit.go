@@ -32,7 +32,7 @@ type Ask struct {
 type Verdict struct {
 	OK         bool
 	Late       bool  // the rule would admit it, but later than the caller will wait
-	Never      bool  // it cannot fit however long the caller waits, and RetryAfter is 0
+	Never      bool  // no retry would fit, and RetryAfter is 0; with Late, a more patient one might
 	Blocked    bool  // a ban or a block refuses it
 	Wait       int64 // when OK, how long the caller queues
 	RetryAfter int64 // when not, how long until the same Ask fits
@@ -53,8 +53,8 @@ func (v Verdict) Within(patience int64) Verdict {
 	return v
 }
 
-// Limiter is the arithmetic of one kind of mode. [Budget] describes its methods.
-type Limiter interface {
+// limiter is the arithmetic of one kind of mode. [Budget] describes its methods.
+type limiter interface {
 	Check(p *Params, now int64, ask Ask) Verdict
 	Spend(p *Params, now, n, wait int64)
 	// Charge takes an n below zero as a grant, in the modes that take grants.
@@ -64,19 +64,18 @@ type Limiter interface {
 	Room(p *Params, now, maxWait int64) int64
 	Idle(p *Params, now int64) bool
 
-	kind() kind
 	usage(p *Params, now int64) (used, resetsAt int64)
 	// spending lists what is still held against the budget, for a change of mode.
 	spending(yield func(at, n int64))
 }
 
-// warming is a Limiter whose rate rises with use.
+// warming is a limiter whose rate rises with use.
 type warming interface {
 	warmth(p *Params, now int64) float64
 	setWarmth(p *Params, now int64, warmth float64)
 }
 
-// kind names an implementation of Limiter. The numbers are stored in checkpoints.
+// kind names an implementation of limiter. The numbers are stored in checkpoints.
 type kind uint8
 
 const (

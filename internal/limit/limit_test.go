@@ -11,7 +11,9 @@ import (
 
 const start = 1_700_000_000 * int64(second)
 
-func params(t testing.TB, fields string) *Params {
+func params(t testing.TB, fields string) *Params { return compiled(t, fields).Params }
+
+func compiled(t testing.TB, fields string) *Rule {
 	t.Helper()
 	set, err := rules.Parse([]byte("rules: [{resource: r, " + fields + "}]"))
 	if err == nil {
@@ -20,7 +22,7 @@ func params(t testing.TB, fields string) *Params {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Compile(&set.Rules[0], 1).Params
+	return Compile(&set.Rules[0], 1)
 }
 
 // rateRules has every mode that keeps a rate, and every branch within one.
@@ -37,37 +39,37 @@ func rateRules() []string {
 	}
 }
 
-func clone(t *testing.T, l Limiter) Limiter {
+func clone(t *testing.T, b *Budget) *Budget {
 	t.Helper()
-	twin, err := Decode(Encode(nil, l))
-	if err != nil {
+	twin := new(Budget)
+	if err := twin.Decode(b.Encode(nil)); err != nil {
 		t.Fatal(err)
 	}
 	return twin
 }
 
-func take(l Limiter, p *Params, now, n int64) Verdict {
-	v := l.Check(p, now, Ask{Count: n})
+func take(b *Budget, p *Params, now, n int64) Verdict {
+	v := b.Check(p, now, Ask{Count: n})
 	if v.OK {
-		l.Spend(p, now, n, v.Wait)
+		b.Spend(p, now, n, v.Wait)
 	}
 	return v
 }
 
 // exhaust takes single tokens until one is refused.
-func exhaust(l Limiter, p *Params, now int64) (n int64) {
-	for take(l, p, now, 1).OK {
+func exhaust(b *Budget, p *Params, now int64) (n int64) {
+	for take(b, p, now, 1).OK {
 		n++
 	}
 	return n
 }
 
 // inEveryState drives each rule with uneven traffic, and calls probe between requests.
-func inEveryState(t *testing.T, probe func(t *testing.T, l Limiter, p *Params, now, n int64)) {
+func inEveryState(t *testing.T, probe func(t *testing.T, b *Budget, p *Params, now, n int64)) {
 	for i, fields := range rateRules() {
 		t.Run(fields, func(t *testing.T) {
 			p, rng := params(t, fields), rand.New(rand.NewPCG(uint64(i), 3))
-			l, now, load := New(p, start), start, 1.0
+			b, now, load := NewBudget(p, start), start, 1.0
 			for step := range 1500 {
 				if step%100 == 0 {
 					load = []float64{0.3, 1, 3, 10}[rng.IntN(4)]
@@ -75,17 +77,17 @@ func inEveryState(t *testing.T, probe func(t *testing.T, l Limiter, p *Params, n
 				}
 				now += int64(rng.ExpFloat64()*p.Interval()/load) / 1000 * 1000
 				n := 1 + rng.Int64N(2)*rng.Int64N(3)
-				probe(t, l, p, now, n)
-				take(l, p, now, n)
+				probe(t, b, p, now, n)
+				take(b, p, now, n)
 			}
 		})
 	}
 }
 
 func TestStoredStateDecidesTheSame(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, n int64) {
-		twin, ask := clone(t, l), Ask{Count: n}
-		if got, want := twin.Check(p, now, ask), l.Check(p, now, ask); got != want {
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, n int64) {
+		twin, ask := clone(t, b), Ask{Count: n}
+		if got, want := twin.Check(p, now, ask), b.Check(p, now, ask); got != want {
 			t.Fatalf("at %d: %+v after storing, want %+v", now-start, got, want)
 		}
 	})
@@ -94,24 +96,24 @@ func TestStoredStateDecidesTheSame(t *testing.T) {
 func TestDamagedStateIsRefused(t *testing.T) {
 	for _, fields := range append(rateRules(), "limit: 3, mode: concurrency") {
 		p := params(t, fields)
-		l := New(p, start)
-		exhaust(l, p, start)
-		stored := Encode(nil, l)
-		damaged := [][]byte{append(Encode(nil, l), 0), append([]byte{99}, stored[1:]...)}
+		b := NewBudget(p, start)
+		exhaust(b, p, start)
+		stored := b.Encode(nil)
+		damaged := [][]byte{append(b.Encode(nil), 0), append([]byte{99}, stored[1:]...)}
 		for cut := range stored {
 			damaged = append(damaged, stored[:cut])
 		}
-		for _, b := range damaged {
-			if _, err := Decode(b); !errors.Is(err, ErrDamaged) {
-				t.Errorf("%s: Decode(%x) = %v", fields, b, err)
+		for _, state := range damaged {
+			if err := new(Budget).Decode(state); !errors.Is(err, ErrDamaged) {
+				t.Errorf("%s: Decode(%x) = %v", fields, state, err)
 			}
 		}
 	}
 }
 
 func TestRoomIsWhatSingleCallsGet(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, _ int64) {
-		room, got := l.Room(p, now, Forever), exhaust(clone(t, l), p, now)
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, _ int64) {
+		room, got := b.Room(p, now, Forever), exhaust(clone(t, b), p, now)
 		// Guava's warm-up gets cheaper with each token, which Room does not count on.
 		if cautious := p.kind == kindSmooth && p.Warms(); room > got || (room < got && (!cautious || room == 0)) {
 			t.Fatalf("at %d: room for %d, but %d were admitted", now-start, room, got)
@@ -120,29 +122,27 @@ func TestRoomIsWhatSingleCallsGet(t *testing.T) {
 }
 
 func TestRetryAfterIsEnoughAndNeeded(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, _ int64) {
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, _ int64) {
 		ask := Ask{Count: 1}
-		v := l.Check(p, now, ask)
+		v := b.Check(p, now, ask)
 		if v.OK {
 			return
 		}
 		if v.RetryAfter <= 0 {
 			t.Fatalf("at %d: %+v", now-start, v)
 		}
-		if p.Warms() {
-			return // the rate moves meanwhile
-		}
-		const slack = 1000 // Guava's clock counts microseconds
-		early, due := clone(t, l).Check(p, now+max(v.RetryAfter-slack, 0), ask), clone(t, l).Check(p, now+v.RetryAfter+slack, ask)
-		if early.OK || !due.OK {
-			t.Fatalf("at %d: %+v; just before then %+v, just after %+v", now-start, v, early, due)
+		const slack = 2000 // Guava's clock counts microseconds
+		early, due := clone(t, b).Check(p, now+max(v.RetryAfter-slack, 0), ask), clone(t, b).Check(p, now+v.RetryAfter, ask)
+		// While a rule warms, its rate moves, and a retry may also fit sooner.
+		if (early.OK && !p.Warms()) || !due.OK {
+			t.Fatalf("at %d: %+v; just before then %+v, at that time %+v", now-start, v, early, due)
 		}
 	})
 }
 
 func TestRefundUndoesTheLatestSpend(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, n int64) {
-		before, twin := l.Room(p, now, Forever), clone(t, l)
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, n int64) {
+		before, twin := b.Room(p, now, Forever), clone(t, b)
 		if v := take(twin, p, now, n); v.OK {
 			twin.Refund(p, now, now+v.Wait, n)
 			if after := twin.Room(p, now, Forever); after != before {
@@ -153,22 +153,22 @@ func TestRefundUndoesTheLatestSpend(t *testing.T) {
 }
 
 func TestIdleStateGivesWhatANewOneWould(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, _ int64) {
-		if twin := clone(t, l); twin.Idle(p, now) {
-			if got, fresh := exhaust(twin, p, now), exhaust(New(p, start), p, now); got != fresh {
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, _ int64) {
+		if twin := clone(t, b); twin.Idle(p, now) {
+			if got, fresh := exhaust(twin, p, now), exhaust(NewBudget(p, start), p, now); got != fresh {
 				t.Fatalf("at %d: idle and gives %d, a new one %d", now-start, got, fresh)
 			}
 		}
-		if !clone(t, l).Idle(p, now+3600*second) {
+		if !clone(t, b).Idle(p, now+3600*second) {
 			t.Fatalf("at %d: not idle an hour later", now-start)
 		}
 	})
 }
 
 func TestDrainLeavesNothing(t *testing.T) {
-	inEveryState(t, func(t *testing.T, l Limiter, p *Params, now, _ int64) {
-		twin := clone(t, l)
-		Drain(twin, p, now, 0)
+	inEveryState(t, func(t *testing.T, b *Budget, p *Params, now, _ int64) {
+		twin := clone(t, b)
+		twin.Drain(p, now, 0)
 		if room := twin.Room(p, now, 0); room != 0 {
 			t.Fatalf("at %d: room for %d", now-start, room)
 		}
@@ -180,10 +180,10 @@ func TestSharesKeepTheirPartOfTheRate(t *testing.T) {
 		for _, part := range []float64{0.03, 0.37} {
 			p := params(t, fields)
 			share := p.Share(part)
-			l, admitted := New(share, start), 0.0
+			b, admitted := NewBudget(share, start), 0.0
 			const warming, measured = 400, 2000 // windows
 			for now := start; now < start+(warming+measured)*p.Window; now += p.Window / 10 {
-				if n := exhaust(l, share, now); now >= start+warming*p.Window {
+				if n := exhaust(b, share, now); now >= start+warming*p.Window {
 					admitted += float64(n)
 				}
 			}
@@ -200,9 +200,9 @@ func TestChangeOfModeKeepsSpending(t *testing.T) {
 	for _, from := range modes {
 		for _, to := range modes {
 			old, next := params(t, "limit: 100/h, mode: "+from), params(t, "limit: 100/h, mode: "+to)
-			l := New(old, start)
-			take(l, old, start, 70)
-			if got := exhaust(Fit(l, next, start+second), next, start+second); got != 30 {
+			b := NewBudget(old, start)
+			take(b, old, start, 70)
+			if got := exhaust(b, next, start+second); got != 30 {
 				t.Errorf("%s to %s: %d tokens left, want 30", from, to, got)
 			}
 		}
@@ -212,16 +212,16 @@ func TestChangeOfModeKeepsSpending(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	for _, fields := range rateRules() {
 		p := params(f, fields)
-		l := New(p, start)
-		exhaust(l, p, start)
-		f.Add(Encode(nil, l))
+		b := NewBudget(p, start)
+		exhaust(b, p, start)
+		f.Add(b.Encode(nil))
 	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		l, err := Decode(stored)
-		if err != nil {
+		b := new(Budget)
+		if b.Decode(stored) != nil {
 			return
 		}
-		if once, twice := Encode(nil, l), Encode(nil, clone(t, l)); string(once) != string(twice) {
+		if once, twice := b.Encode(nil), clone(t, b).Encode(nil); string(once) != string(twice) {
 			t.Fatalf("%x is stored again as %x", once, twice)
 		}
 	})

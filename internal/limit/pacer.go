@@ -45,8 +45,6 @@ type pacer struct {
 	largest int64   // count so far
 }
 
-func (q *pacer) kind() kind { return kindPacer }
-
 func (q *pacer) wait(p *Params, now, n int64) float64 {
 	if q.last.ns == never {
 		return 0

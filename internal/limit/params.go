@@ -38,7 +38,6 @@ type Params struct {
 	kind     kind
 	most     float64 // no larger count ever fits the whole budget, of which this may be a share
 	capacity float64 // the most tokens that can be had at one instant
-	least    float64 // capacity never falls below this: a share must fit one call
 
 	// Windows.
 	averaged bool    // Count has a fraction, which a second bucket keeps
@@ -62,7 +61,7 @@ func newParams(r *rules.Rule, l rules.Limit, clients int, zone *time.Location) *
 	if r.PerNode && r.Scope == rules.ScopeCluster {
 		nodes = float64(max(clients, 1))
 	}
-	p := &Params{Count: l.Count * nodes, Window: int64(l.Window), weight: 1, least: 1}
+	p := &Params{Count: l.Count * nodes, Window: int64(l.Window), weight: 1}
 	p.Limit, p.given, p.ban = l, l, int64(r.Ban)
 	p.Limit.Count = p.Count
 	if r.MaxWait != nil {
@@ -169,23 +168,19 @@ func (p *Params) derive() {
 
 // sizeWindow sets a window's capacity from Count.
 func (p *Params) sizeWindow() {
-	p.capacity = max(math.Ceil(p.Count-epsilon), p.least)
+	p.capacity = max(math.Ceil(p.Count-epsilon), 1)
 	p.averaged = p.capacity-p.Count > epsilon
 }
 
 // Share returns the params of a part of the budget. Any part above 0 has room for
 // one token, for which it builds up credit at its own rate.
-func (p *Params) Share(part float64) *Params { return p.ShareFor(part, 1) }
-
-// ShareFor is Share with room for one call of least tokens.
-func (p *Params) ShareFor(part float64, least int64) *Params {
+func (p *Params) Share(part float64) *Params {
 	if part >= 1-epsilon {
 		return p
 	}
 	s := *p
 	s.Count *= part
-	s.least = max(1, min(float64(least), p.capacity))
-	s.capacity = max(p.capacity*part, s.least)
+	s.capacity = max(p.capacity*part, 1)
 	s.weight, s.steps = 1, steps{}
 	if !math.IsInf(s.delay, 1) {
 		s.delay *= part

@@ -3,8 +3,6 @@ package limit
 // slots counts calls in progress. Refund is how a call ends.
 type slots struct{ held int64 }
 
-func (s *slots) kind() kind { return kindSlots }
-
 func (s *slots) Check(p *Params, now int64, ask Ask) Verdict {
 	room := s.Room(p, now, 0)
 	if ask.Count+ask.Keep > room {

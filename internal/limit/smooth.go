@@ -67,8 +67,6 @@ func (k slope) price(stored, take float64) float64 {
 	return k.cut(dear*(k.intervalAt(stored)+k.intervalAt(stored-dear))/2) + k.cut(k.interval*(take-dear))
 }
 
-func (s *smooth) kind() kind { return kindSmooth }
-
 // at returns the state as it stands now. A refusal does not store it, so that
 // rounding cannot add up.
 func (s smooth) at(p *Params, k slope, now int64) smooth {

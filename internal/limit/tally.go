@@ -122,7 +122,7 @@ func (t *Tally) All() iter.Seq2[int64, int64] {
 }
 
 // Record counts n tokens at the resolution of p, for spending that is
-// remembered beside a Limiter, and drops what no longer matters to p.
+// remembered beside a Budget, and drops what no longer matters to p.
 func (t *Tally) Record(p *Params, now, at, n int64) {
 	t.Forget(p, now)
 	t.Add(p.Date(at), n)

@@ -26,8 +26,6 @@ type warmWindow struct {
 	window window
 }
 
-func (w *warmWindow) kind() kind { return kindWarmWindow }
-
 func (w *warmWindow) Check(p *Params, now int64, ask Ask) Verdict {
 	q := w.now(p, now)
 	return w.window.Check(&q, now, ask)
@@ -96,8 +94,6 @@ type warmPacer struct {
 	pressed int64   // 1 if a caller was refused, with no queue, since the latest went
 	unused  float64 // the part of a token that such time has added up to
 }
-
-func (w *warmPacer) kind() kind { return kindWarmPacer }
 
 func (w *warmPacer) Check(p *Params, now int64, ask Ask) Verdict {
 	q := w.now(p, now)

@@ -24,8 +24,6 @@ type window struct {
 	period  period
 }
 
-func (w *window) kind() kind { return kindWindow }
-
 // edge is the latest instant whose spending no longer counts.
 func (w *window) edge(p *Params, now int64) int64 {
 	switch {

@@ -57,7 +57,7 @@ func (w *World) admitted(when func(*Call) bool) (admitted, offered float64) {
 // alone is what one local limiter admits of the same arrivals.
 func (w *World) alone() (admitted float64) {
 	p := w.Clients[0].Rule().Params
-	l := limit.New(p, int64(origin))
+	l := limit.NewBudget(p, int64(origin))
 	for _, call := range w.Calls {
 		now := int64(origin + call.AskedAt)
 		if v := l.Check(p, now, limit.Ask{Count: call.Count}); v.OK && call.Decided {
