@@ -144,23 +144,30 @@ func TestAStoredRuleCacheOpens(t *testing.T) {
 	})
 }
 
-// A node would let the windows run on to today. So the state is loaded without one,
-// and a ledger decides at the instant of its last checkpoint.
+// eachSource loads a set's data directory, and its backup. A node would let the
+// windows run on to today, so the state is loaded without one.
+func eachSource(t *testing.T, set string, test func(source string, store *replica.Store, catalog state.Catalog)) {
+	for source, dir := range map[string]string{dataDir: filepath.Join(set, dataDir), backupFile: ""} {
+		store := replica.NewStore()
+		machine := state.New(store)
+		node, err := cluster.Start(cluster.Config{Listen: "127.0.0.1:0", DataDir: dir, Logger: quiet()}, machine)
+		check(t, err)
+		t.Cleanup(func() { _ = node.Close() })
+		_, err = node.Leadership(patient(t))
+		check(t, err)
+		if source == backupFile {
+			check(t, node.Restore(patient(t), openBackup(t, set), state.New(replica.NewStore())))
+		}
+		check(t, node.Close())
+		check(t, machine.Fault())
+		catalog, _ := machine.Catalog()
+		test(source, store, catalog)
+	}
+}
+
 func TestStoredSpendingOpens(t *testing.T) {
 	eachStoredSet(t, func(t *testing.T, set string) {
-		for source, dir := range map[string]string{dataDir: filepath.Join(set, dataDir), backupFile: ""} {
-			store := replica.NewStore()
-			machine := state.New(store)
-			node, err := cluster.Start(cluster.Config{Listen: "127.0.0.1:0", DataDir: dir, Logger: quiet()}, machine)
-			check(t, err)
-			t.Cleanup(func() { check(t, node.Close()) })
-			_, err = node.Leadership(patient(t))
-			check(t, err)
-			if source == backupFile {
-				check(t, node.Restore(patient(t), openBackup(t, set), state.New(replica.NewStore())))
-			}
-			check(t, machine.Fault())
-			catalog, _ := machine.Catalog()
+		eachSource(t, set, func(source string, store *replica.Store, catalog state.Catalog) {
 			current := catalog[storedNamespace].Current()
 			for _, b := range budgets() {
 				whole := room(t, replica.NewStore(), current, b.rule, spentEarly)
@@ -170,7 +177,7 @@ func TestStoredSpendingOpens(t *testing.T) {
 					}
 				}
 			}
-		}
+		})
 	})
 }
 

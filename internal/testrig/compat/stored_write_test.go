@@ -19,7 +19,7 @@ var writeStored = flag.String("write-stored", "", "write a new set of stored dat
 
 // A release that changes a stored format adds a set. Those that exist never change.
 //
-//	go test ./internal/testrig/compat -run WriteStored -write-stored v2
+//	go test ./internal/testrig/compat -run WriteStored -write-stored v3
 func TestWriteStoredSet(t *testing.T) {
 	if *writeStored == "" {
 		t.Skip("only with -write-stored")
@@ -38,6 +38,7 @@ func TestWriteStoredSet(t *testing.T) {
 		push(t, node, 1)
 		push(t, node, 2)
 		spend(t, node, spentEarly)
+		useQuotas(t, node, spentEarly)
 	})
 	run(func(node *tokenserver.Node) { // a restore leaves a snapshot
 		check(t, node.Admin().Backup(t.Context(), &backup))
@@ -46,6 +47,7 @@ func TestWriteStoredSet(t *testing.T) {
 	run(func(node *tokenserver.Node) {
 		push(t, node, 3)
 		spend(t, node, spentLate)
+		useQuotas(t, node, spentLate)
 	})
 	run(func(node *tokenserver.Node) {
 		backup.Reset()

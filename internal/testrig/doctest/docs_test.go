@@ -57,16 +57,32 @@ func blocks(t *testing.T, info string) map[string]string {
 	return found
 }
 
-func TestGoSnippetsCompile(t *testing.T) {
-	// An overlay puts each snippet in a package of this module without writing there.
+func TestGoSnippetsCompile(t *testing.T) { compile(t, blocks(t, "go")) }
+
+// The programs are those of the first release's manual, and never change.
+func TestTheProgramsOfTheReleasedManualStillCompile(t *testing.T) {
+	paths, err := filepath.Glob("testdata/released/*.go.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no programs: %v", err)
+	}
+	programs := map[string]string{}
+	for _, path := range paths {
+		programs["released_"+strings.TrimSuffix(filepath.Base(path), ".go.txt")] = read(t, path)
+	}
+	compile(t, programs)
+}
+
+// compile builds each source as a package of its name, and links none.
+func compile(t *testing.T, sources map[string]string) {
+	// An overlay puts each in this module without writing there.
 	dir := t.TempDir()
 	module, err := filepath.Abs(root)
 	if err != nil {
 		t.Fatal(err)
 	}
 	overlay := map[string]string{}
-	args := []string{"build", "-overlay", filepath.Join(dir, "overlay.json")}
-	for name, source := range blocks(t, "go") {
+	args := []string{"list", "-overlay", filepath.Join(dir, "overlay.json"), "-export"}
+	for name, source := range sources {
 		if strings.Contains(source, "sluice/internal/") {
 			t.Errorf("%s imports a package that users cannot", name)
 		}
