@@ -117,10 +117,14 @@ func (n *Node) linkTemplate(guard *auth.Guard) link.Config {
 	return link.Config{
 		Node: n.Addr(), Servers: append([]string{n.Addr()}, n.config.Peers...), Leader: n.leader,
 		Name: n.config.Name, Timeout: n.config.Timeout, ExpectedNodes: n.config.ExpectedNodes, Logger: n.log,
-		Annotate: n.annotate,
-		Dial:     wire.NewDial(guard.Credentials(), nil),
-		Local:    n.grant.Local,
+		Annotate: n.annotate, Parse: n.parse,
+		Dial:  wire.NewDial(guard.Credentials(), nil),
+		Local: n.grant.Local,
 	}
+}
+
+func (n *Node) parse(namespace string, revision uint64, json []byte) (*rules.Set, error) {
+	return n.control.Current(&state.Revision{Namespace: namespace, Number: revision, Rules: json})
 }
 
 func (n *Node) leader() string {

@@ -51,6 +51,9 @@ type Config struct {
 	// Local returns a stream to the node itself: as a stand-in, or else if it leads.
 	Local  func(ctx context.Context, standIn bool) (wire.ClientStream, bool)
 	Leader func() string // the leader's address, as the node knows it
+	// Parse, if set, reads a revision's JSON in the link's place, so that the node
+	// does that once. The link does not change the set.
+	Parse func(namespace string, revision uint64, json []byte) (*rules.Set, error)
 	// Annotate adds what the node has to tell the leader to a report.
 	Annotate func(namespace string, r *wire.Report)
 }

@@ -77,8 +77,8 @@ func (l *Link) applyRules(sent *wire.RuleSet, even *wire.Even) {
 	case len(sent.GetJson()) == 0:
 		held.Revision, provisional = sent.GetRevision(), false
 	default:
-		set, held.Revision, held.Rules, provisional = new(rules.Set), sent.GetRevision(), sent.GetJson(), false
-		err = set.UnmarshalJSON(held.Rules)
+		held.Revision, held.Rules, provisional = sent.GetRevision(), sent.GetJson(), false
+		set, err = l.parse(held.Revision, held.Rules)
 	}
 	perNode := func(rule rules.Rule) bool { return rule.PerNode }
 	if err == nil && (set != r.set || provisional != r.provisional || (held.Clients != r.held.Clients && slices.ContainsFunc(set.Rules, perNode))) {
@@ -104,6 +104,14 @@ func (l *Link) applyRules(sent *wire.RuleSet, even *wire.Even) {
 		l.announceLocked()
 	}
 	l.unlock(l.clock())
+}
+
+func (l *Link) parse(revision uint64, json []byte) (*rules.Set, error) {
+	if l.config.Parse != nil {
+		return l.config.Parse(l.config.Namespace, revision, json)
+	}
+	set := new(rules.Set)
+	return set, set.UnmarshalJSON(json)
 }
 
 // Override makes this process alone enforce a set for a while, every rule with a
