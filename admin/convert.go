@@ -90,6 +90,6 @@ func toNamespace(n *api.NamespaceStatus) Namespace {
 func toClient(c *api.ClientStatus) ClientStatus {
 	return ClientStatus{
 		ID: c.Id, Name: c.Name, Node: c.Node, Door: c.Door,
-		Connected: c.Connected, Fallback: c.Fallback, Revision: c.Revision,
+		Connected: c.Connected, Fallback: c.Fallback, Revision: c.Revision, TooOldFor: c.TooOldFor,
 	}
 }

@@ -40,7 +40,8 @@ type Result struct {
 	DryRun      bool              `json:"dry_run"`
 	Differences rules.Differences `json:"differences"`
 	// Lagging names the clients that had not confirmed the revision in time,
-	// among them those that fell silent lately.
+	// among them those that fell silent lately. A client that is too old for the
+	// revision is named with the cause, as in "web/7 (too old for ban)".
 	Lagging []string `json:"lagging"`
 	// RevertAt is when the change will be reverted, if it will.
 	RevertAt time.Time `json:"revert_at,omitzero"`
@@ -178,4 +179,7 @@ type ClientStatus struct {
 	Connected bool   `json:"connected"`
 	Fallback  bool   `json:"fallback"`
 	Revision  uint64 `json:"revision"`
+	// TooOldFor names what the current rules use that the client's version lacks.
+	// It keeps its earlier rules if it cannot read these, and reads an address range as text.
+	TooOldFor []string `json:"too_old_for,omitempty"`
 }

@@ -1659,10 +1659,12 @@ type ClientStatus struct {
 	// The address of the node it lives in; empty for a plain client.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// It serves only that node's doors.
-	Door          bool   `protobuf:"varint,4,opt,name=door,proto3" json:"door,omitempty"`
-	Connected     bool   `protobuf:"varint,5,opt,name=connected,proto3" json:"connected,omitempty"`
-	Fallback      bool   `protobuf:"varint,6,opt,name=fallback,proto3" json:"fallback,omitempty"`
-	Revision      uint64 `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
+	Door      bool   `protobuf:"varint,4,opt,name=door,proto3" json:"door,omitempty"`
+	Connected bool   `protobuf:"varint,5,opt,name=connected,proto3" json:"connected,omitempty"`
+	Fallback  bool   `protobuf:"varint,6,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	Revision  uint64 `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
+	// What the current rules use that the client's version refuses or misreads.
+	TooOldFor     []string `protobuf:"bytes,8,rep,name=too_old_for,json=tooOldFor,proto3" json:"too_old_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1744,6 +1746,13 @@ func (x *ClientStatus) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *ClientStatus) GetTooOldFor() []string {
+	if x != nil {
+		return x.TooOldFor
+	}
+	return nil
 }
 
 type SetOverrideRequest struct {
@@ -2361,7 +2370,7 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\acurrent\x18\x02 \x01(\v2\x17.sluice.v1.RevisionInfoR\acurrent\x121\n" +
 	"\aclients\x18\x03 \x03(\v2\x17.sluice.v1.ClientStatusR\aclients\x12>\n" +
 	"\roverride_left\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\foverrideLeft\x122\n" +
-	"\apending\x18\x05 \x03(\v2\x18.sluice.v1.PendingRevertR\apending\"\xb0\x01\n" +
+	"\apending\x18\x05 \x03(\v2\x18.sluice.v1.PendingRevertR\apending\"\xd0\x01\n" +
 	"\fClientStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2369,7 +2378,8 @@ const file_sluice_v1_admin_proto_rawDesc = "" +
 	"\x04door\x18\x04 \x01(\bR\x04door\x12\x1c\n" +
 	"\tconnected\x18\x05 \x01(\bR\tconnected\x12\x1a\n" +
 	"\bfallback\x18\x06 \x01(\bR\bfallback\x12\x1a\n" +
-	"\brevision\x18\a \x01(\x04R\brevision\"u\n" +
+	"\brevision\x18\a \x01(\x04R\brevision\x12\x1e\n" +
+	"\vtoo_old_for\x18\b \x03(\tR\ttooOldFor\"u\n" +
 	"\x12SetOverrideRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x14\n" +
 	"\x05rules\x18\x02 \x01(\fR\x05rules\x12+\n" +

@@ -1077,7 +1077,7 @@ func (x *FleetBreaker) GetHalfOpen() uint32 {
 
 type FleetAlert struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "no-leader", "voter-down", "clock-skew", "clients-in-fallback", "revision-lag",
+	// "no-leader", "voter-down", "clock-skew", "clients-in-fallback", "revision-lag", "old-client",
 	// "unknown-namespace", "rule-refusing", "above-limit", "keys-overflow",
 	// "label-missing", "not-enforced" or "spending-lost".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`

@@ -664,7 +664,7 @@ components:
         unchanged: {type: boolean, description: "The rules were already so, and no revision was made."}
         dry_run: {type: boolean}
         differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
-        lagging: {type: array, items: {type: string}, description: Connected clients that had not confirmed the revision in time.}
+        lagging: {type: array, items: {type: string}, description: "Clients that had not confirmed the revision in time, or are too old for it."}
         revert_at: {type: string, format: date-time}
         revert_cancelled: {type: boolean, description: The change made entries last that were due to be reverted.}
         cancelled: {type: array, items: {type: string}, description: The first 20 of those entries.}
@@ -719,6 +719,7 @@ components:
         door: {type: boolean, description: It serves only that node's doors.}
         connected: {type: boolean}
         fallback: {type: boolean}
+        too_old_for: {type: array, items: {type: string}, description: What the current rules use that the client's version refuses or misreads.}
         revision: {$ref: "#/components/schemas/Number"}
     Namespace:
       allOf:

@@ -54,6 +54,7 @@ func (c controlled) Clients(namespace string) (clients []*api.ClientStatus) {
 		clients = append(clients, &api.ClientStatus{
 			Id: client.ID, Name: client.Name, Node: client.Node, Door: client.Door,
 			Connected: client.Connected, Fallback: client.Fallback, Revision: client.Revision,
+			TooOldFor: c.n.tooOldFor(namespace, client),
 		})
 	}
 	return clients
@@ -70,7 +71,7 @@ func (c controlled) AwaitFleet(ctx context.Context, namespace string, revision u
 			return len(lagging) == 0
 		})
 	}
-	return append(lagging, c.n.grant.AwaitRevision(ctx, namespace, revision)...)
+	return c.n.nameOldClients(namespace, append(lagging, c.n.grant.AwaitRevision(ctx, namespace, revision)...))
 }
 
 func (c controlled) nodesWithoutLink(namespace string) (missing []string) {

@@ -30,6 +30,7 @@ func (n *Node) fleetClients(namespace string) (clients []fleet.Client) {
 		clients = append(clients, fleet.Client{
 			ID: c.ID, Name: c.Name, Node: c.Node, Door: c.Door, Connected: c.Connected, Fallback: c.Fallback,
 			Revision: c.Revision, Shares: c.Shares, EvenShare: c.EvenShare, Callers: c.Callers,
+			TooOldFor: n.tooOldFor(namespace, c),
 		})
 	}
 	return clients

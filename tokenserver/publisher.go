@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/server/fleet"
 	"github.com/sluice/sluice/internal/server/grant"
 	"github.com/sluice/sluice/internal/server/state"
+	"github.com/sluice/sluice/internal/upgrade"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -37,6 +39,8 @@ type published struct {
 type publishedSet struct {
 	revision *state.Revision
 	resolved *rules.Set
+	// newFeatures names what the set uses that the first release's clients lack.
+	newFeatures []string
 }
 
 type flowRule struct{ namespace, name string }
@@ -80,10 +84,11 @@ func (p *publisher) publish() error {
 }
 
 func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
-	set, err := p.control.Current(r)
-	if err == nil {
-		set, err = set.Resolved()
+	written, err := p.control.Current(r)
+	if err != nil {
+		return publishedSet{}, err
 	}
+	set, err := written.Resolved()
 	if err != nil {
 		return publishedSet{}, err
 	}
@@ -92,7 +97,7 @@ func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
 	if _, err := p.links.open(r.Namespace, set); err != nil && !errors.Is(err, ErrClosed) {
 		return publishedSet{}, err
 	}
-	return publishedSet{r, set}, nil
+	return publishedSet{r, set, slices.Concat(upgrade.NewFeatures(written))}, nil
 }
 
 // showCached has the fleet show the cached rules that a restarted node enforces.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -97,6 +98,9 @@ func (c *statusCommand) drawNamespace(p *page, n admin.Namespace, stale bool) {
 	var troubled, well [][]string
 	for _, client := range n.Clients {
 		state := clientState(client.Connected, client.Fallback, client.Revision < n.Number)
+		if len(client.TooOldFor) > 0 {
+			state = "too old for " + strings.Join(client.TooOldFor, ", ")
+		}
 		row := []string{cmp.Or(client.Name, client.ID), cmp.Or(client.Node, "-"), number(client.Revision), state}
 		if state == stateWell {
 			well = append(well, row)

@@ -62,7 +62,7 @@ func fetchFleet(ctx context.Context, fleet api.FleetClient, namespaces []string)
 // draw adds a namespace's alerts and coverage. It leaves out the alerts whose facts
 // a status has in other lines.
 func (r fleetReport) draw(p *page, namespace string) {
-	elsewhere := []string{"no-leader", "voter-down", "unknown-namespace", "clients-in-fallback", "label-missing"}
+	elsewhere := []string{"no-leader", "voter-down", "unknown-namespace", "clients-in-fallback", "revision-lag", "old-client", "label-missing"}
 	drawAlerts(p, slices.DeleteFunc(slices.Clone(r.Alerts[namespace]), func(a alert) bool { return slices.Contains(elsewhere, a.Kind) }), fewLines)
 	r.Coverage[namespace].draw(p, fewLines)
 }

@@ -9,6 +9,9 @@ const (
 	StandInProtocol = 2
 )
 
+// RulesFormat is the newest format of rules that this version's clients read.
+const RulesFormat = 2
+
 // Durations on the stream, and in the code on both sides of it, are nanoseconds.
 const (
 	Millisecond = 1e6

@@ -241,6 +241,8 @@ type Hello struct {
 	Needs int64 `protobuf:"fixed64,15,opt,name=needs,proto3" json:"needs,omitempty"`
 	// The client knows of no stand-in, so a node that knows of no leader answers at once.
 	LacksStandIns bool `protobuf:"varint,16,opt,name=lacks_stand_ins,json=lacksStandIns,proto3" json:"lacks_stand_ins,omitempty"`
+	// The newest format of rules that the client reads. The first release leaves it 0.
+	RulesFormat   uint32 `protobuf:"varint,17,opt,name=rules_format,json=rulesFormat,proto3" json:"rules_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +387,13 @@ func (x *Hello) GetLacksStandIns() bool {
 		return x.LacksStandIns
 	}
 	return false
+}
+
+func (x *Hello) GetRulesFormat() uint32 {
+	if x != nil {
+		return x.RulesFormat
+	}
+	return 0
 }
 
 // Ask asks for tokens from one budget.
@@ -1649,7 +1658,7 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\bmirrored\x18\x0e \x01(\bR\bmirrored\x12\x18\n" +
 	"\adurable\x18\x0f \x01(\x04R\adurable\x12\x14\n" +
 	"\x05needs\x18\x10 \x01(\x10R\x05needs\x12\x1b\n" +
-	"\tclient_id\x18\x11 \x01(\tR\bclientId\"\xc4\x03\n" +
+	"\tclient_id\x18\x11 \x01(\tR\bclientId\"\xe7\x03\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12\x12\n" +
@@ -1667,7 +1676,8 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\bstand_in\x18\r \x01(\tR\astandIn\x12\x16\n" +
 	"\x06report\x18\x0e \x01(\bR\x06report\x12\x14\n" +
 	"\x05needs\x18\x0f \x01(\x10R\x05needs\x12&\n" +
-	"\x0flacks_stand_ins\x18\x10 \x01(\bR\rlacksStandIns\"\xee\x02\n" +
+	"\x0flacks_stand_ins\x18\x10 \x01(\bR\rlacksStandIns\x12!\n" +
+	"\frules_format\x18\x11 \x01(\rR\vrulesFormat\"\xee\x02\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\x06R\x04rule\x12\x10\n" +

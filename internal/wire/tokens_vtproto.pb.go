@@ -231,6 +231,13 @@ func (m *Hello) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.RulesFormat != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RulesFormat))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x88
+	}
 	if m.LacksStandIns {
 		i--
 		if m.LacksStandIns {
@@ -1653,6 +1660,9 @@ func (m *Hello) SizeVT() (n int) {
 	if m.LacksStandIns {
 		n += 3
 	}
+	if m.RulesFormat != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.RulesFormat))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3020,6 +3030,25 @@ func (m *Hello) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.LacksStandIns = bool(v != 0)
+		case 17:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RulesFormat", wireType)
+			}
+			m.RulesFormat = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RulesFormat |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

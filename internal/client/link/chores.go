@@ -15,12 +15,11 @@ const (
 
 // doChores does what may be slow and that no call waits for: statistics, the
 // cache file and the log.
-func (l *Link) doChores(ctx context.Context) {
+func (l *Link) doChores(ctx context.Context, r *reporter) {
 	var cacheFailedAt time.Time
 	defer l.saveCache(&cacheFailedAt)
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
-	r := l.newReporter()
 	var d lastLogged
 	for {
 		select {
@@ -37,9 +36,10 @@ func (l *Link) doChores(ctx context.Context) {
 
 // lastLogged is what the log last said of the connection.
 type lastLogged struct {
-	warned   bool
-	warnedAt time.Time
-	lost     uint64
+	warned    bool
+	warnedAt  time.Time
+	lost      uint64
+	refusedAt time.Time
 }
 
 func (l *Link) logState(d *lastLogged) {
@@ -49,6 +49,12 @@ func (l *Link) logState(d *lastLogged) {
 	if lost > d.lost && (s.reason == "" || s.closed) {
 		l.log.Warn("the log of spending was full, so the cluster may not have counted its oldest records", "records", lost-d.lost)
 		d.lost = lost
+	}
+	if time.Since(d.refusedAt) >= logInterval {
+		if why := l.refusal.Swap(nil); why != nil {
+			d.refusedAt = time.Now()
+			l.log.Warn("the leader cannot decide some requests, which are refused as unavailable", "why", *why)
+		}
 	}
 	expected := s.reason == wallet.ReasonHandover || s.reason == wallet.ReasonStarting
 	switch {

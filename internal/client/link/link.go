@@ -72,8 +72,9 @@ type Link struct {
 	close   func() error
 	chores  chan struct{}
 	waiters sync.Pool
-	asleep  atomic.Int32 // callers that wait for a node, or were woken and have not run
-	started atomic.Bool  // calls no longer wait for the first connection
+	asleep  atomic.Int32           // callers that wait for a node, or were woken and have not run
+	started atomic.Bool            // calls no longer wait for the first connection
+	refusal atomic.Pointer[string] // why the leader would not decide a request, until it is logged
 
 	mu        sync.Mutex
 	wallet    *wallet.Wallet
@@ -136,7 +137,8 @@ func New(config Config) (*Link, error) {
 	l.close = sync.OnceValue(l.shutDown)
 	l.workers.Go(func() { l.follow(l.life) })
 	l.workers.Go(func() { l.keepTime(l.life) })
-	l.workers.Go(func() { l.doChores(l.life) })
+	reporter := l.newReporter() // before New returns, or the first requests would not be counted
+	l.workers.Go(func() { l.doChores(l.life, reporter) })
 	return l, nil
 }
 

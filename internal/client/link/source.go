@@ -54,6 +54,9 @@ func (s source) Await(ctx context.Context) {
 func (s source) Take(ctx context.Context, now int64, call *tokens.Call) {
 	w, _ := s.waiters.Get().(*waiter)
 	s.take(ctx, now, call, w)
+	if call.Unavailable && w.Error != "" {
+		s.refusal.Store(new(w.Error))
+	}
 	s.waiters.Put(w)
 }
 

@@ -13,7 +13,7 @@ const handoverGrace = 5 * second
 
 func (w *Wallet) greetLeader(hello *wire.Hello, digest []byte) {
 	hello.Protocol, hello.Name, hello.Node, hello.Door = wire.LeaderProtocol, w.config.Name, w.config.Node, w.config.Door
-	hello.RulesDigest, hello.Even, hello.Seq = digest, w.even, w.seq
+	hello.RulesDigest, hello.RulesFormat, hello.Even, hello.Seq = digest, wire.RulesFormat, w.even, w.seq
 	hello.LacksStandIns, w.sealed = w.sharing && len(w.standIns) == 0, w.seq
 	for _, r := range w.order {
 		if s := r.shared; s != nil && s.share != nil {

@@ -85,6 +85,22 @@ func (b *board) alerts(now int64, ns *namespace, clients []*api.FleetClientState
 	})...)
 }
 
+func oldClientAlerts(clients []Client) []*api.FleetAlert {
+	var names, lacks []string
+	for _, c := range clients {
+		if len(c.TooOldFor) > 0 {
+			names, lacks = append(names, cmp.Or(c.Name, c.ID)), c.TooOldFor
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []*api.FleetAlert{{
+		Kind: "old-client", Severity: warning,
+		Summary: fmt.Sprintf("Upgrade %s: the rules use %s.", someOf(names), strings.Join(lacks, ", ")),
+	}}
+}
+
 // skewAlerts names the nodes whose clocks are off, by the reports of their links.
 func (ns *namespace) skewAlerts(clients []*api.FleetClientState) []*api.FleetAlert {
 	var nodes []string

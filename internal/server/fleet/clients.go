@@ -22,6 +22,8 @@ type Client struct {
 	Node                      string
 	Door, Connected, Fallback bool
 	Revision                  uint64
+	// TooOldFor names what the rules use that the client's version lacks.
+	TooOldFor []string
 	// Callers is how many connections behind a door count for per_node.
 	Callers int
 	// Shares are parts of a limit, from 0 to 1, by the name of each rule in use.

@@ -46,7 +46,7 @@ func (b *board) overview(now int64, name string, req *api.FleetOverviewRequest, 
 		Clients: ns.clientStates(clients), Breakers: ns.breakers(), LostRecords: ns.lostRecords,
 	}
 	o.StandIns = standIns(o.Clients)
-	o.Alerts = b.alerts(now, ns, o.Clients)
+	o.Alerts = append(b.alerts(now, ns, o.Clients), oldClientAlerts(clients)...)
 	ns.describeCoverage(now, o)
 
 	page := matched[min(uint64(req.GetOffset()), uint64(len(matched))):]

@@ -14,6 +14,7 @@ type Client struct {
 	Connected      bool
 	Fallback       bool // its shares are kept in reserve
 	Revision       uint64
+	RulesFormat    int                // as in its hello, and known only while it is connected
 	Callers        int                // connections behind it that count for per_node
 	Shares         map[string]float64 // by the name of each rule in use
 	EvenShare      float64            // of every other rule
@@ -25,7 +26,7 @@ func (l *Ledger) Clients(name string) (clients []Client) {
 		for _, s := range n.sessions {
 			clients = append(clients, Client{
 				ID: s.id, Name: s.name, Node: s.node, Door: s.door, Connected: s.connected(), Fallback: s.away,
-				Revision: s.revision, Callers: s.callers, EvenShare: s.even.fraction,
+				Revision: s.revision, RulesFormat: s.rulesFormat, Callers: s.callers, EvenShare: s.even.fraction,
 			})
 		}
 	})

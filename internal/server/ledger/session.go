@@ -21,6 +21,7 @@ type session struct {
 	namespaceName  string
 	id, name, node string
 	door           bool
+	rulesFormat    int
 	callers        int
 	stream         *Stream
 
@@ -81,6 +82,7 @@ func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, err
 	}
 	s.disconnect(ErrSuperseded)
 	s.name, s.node, s.door = hello.GetName(), hello.GetNode(), hello.GetDoor()
+	s.rulesFormat = int(hello.GetRulesFormat())
 	s.heardAt, s.freeAt = l.now, l.now+l.config.Hold
 	if s.namespace == nil {
 		l.join(s)
