@@ -72,7 +72,7 @@ func (in inside) AdjustKey(ctx context.Context, rule, key string, a limit.Adjust
 		return keeper.Adjust(ctx, []tokens.Claim{named.Claim}, a, once)
 	}
 	in.withBudget(named.rule, named.Key, "", true, func(b *limit.Budget, _ *limit.Params, now int64) {
-		err = b.Adjust(named.Rule.For(named.Key, b.Terms()), now, a)
+		err = b.Adjust(named.Rule.Latest(named.Key, b), now, a)
 	})
 	return err
 }

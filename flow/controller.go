@@ -160,7 +160,7 @@ type style struct {
 	unspent   bool // Remaining is what is left without this request
 	settles   bool // the request has costs, so the decision can be settled
 	priority  bool
-	gated     bool // the one rule's gate was asked first, and is to be armed again
+	usual     bool // it may take a short cut; if that fails, the gates are armed for the next
 }
 
 // patience is the longest a caller will queue.

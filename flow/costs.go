@@ -61,8 +61,8 @@ func (c *claim) billed() bool { return c.counts && (c.Charged || (c.OK && c.Coun
 // change is the claim as it was charged.
 func (c *claim) change() tokens.Change {
 	change := tokens.Change{Rule: c.Rule.ID, Key: c.Key, Terms: c.Terms, Count: c.Count, Stamp: c.Stamp}
-	if !c.rule.cluster {
-		change.Stamp = c.At
+	if !c.rule.cluster && c.Charged {
+		change.Stamp = max(c.At, 1) // 0 means none, and is an instant of a replay
 	}
 	return change
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/tokens"
 )
 
-// decide is the way of every request. Most end at the gate of their one rule.
+// decide is the way of every request. Most end at the gate of their one rule, or in admitQuickly.
 func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Decision) {
 	x, count, ok := c.begin(ctx, req.Count, how, d)
 	if !ok {
@@ -32,15 +32,14 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 		return
 	}
 	d.at = c.clock()
+	how.usual = plain && !how.peek && !how.undoable
 	if route == nil {
 		var buffer [4]*rule
 		s := x.gather(selection{rules: buffer[:0]}, req.Resource)
 		c.decideAll(ctx, x, &s, req, count, how, d)
 		return
 	}
-	r := &route.solo
-	how.gated = r.state != nil && plain && !how.peek && !how.undoable
-	if how.gated {
+	if r := &route.solo; r.state != nil && how.usual {
 		if remaining, ok := r.state.Gate.Take(d.at, count); ok {
 			d.Allowed, d.Remaining, d.state = true, remaining, r.state
 		} else if retryAfter, refused := r.refuses(d.at, count, req.Priority); refused {
@@ -90,10 +89,23 @@ func (c *Controller) awaitRules(ctx context.Context) *index {
 
 // decideAll asks the guards and then the rules of a selection.
 func (c *Controller) decideAll(ctx context.Context, x *index, s *selection, req *Request, count int64, how style, d *Decision) {
-	t, ok := c.passGuards(x, s, req, count, how.peek, d)
-	if !ok {
+	var t *ticket
+	if len(s.access)+len(s.breakers) > 0 || x.system != nil {
+		var ok bool
+		if t, ok = c.passGuards(x, s, req, count, how.peek, d); !ok {
+			return
+		}
+	}
+	how.usual = how.usual && s.quick
+	if how.usual && s.admitQuickly(req, count, d) {
+		d.ticket = t
 		return
 	}
+	c.decideRules(ctx, s, req, count, how, t, d)
+}
+
+// decideRules asks the rules of a selection. The ticket is that of the guards, or nil.
+func (c *Controller) decideRules(ctx context.Context, s *selection, req *Request, count int64, how style, t *ticket, d *Decision) {
 	if len(s.rules)+len(s.counted) == 0 {
 		c.countUncovered(req)
 	}

@@ -31,6 +31,7 @@ type rule struct {
 	*limit.Rule
 	state   *ruleState
 	cluster bool // the token source decides it
+	quick   bool // see isQuick
 
 	conditions []condition
 	labels     labelsSeen
@@ -42,6 +43,7 @@ type selection struct {
 	counted  []*rule // rules of other resources that count this one's requests
 	breakers []*breakerGroup
 	access   []*access
+	quick    bool // see isQuick; gather sets it
 }
 
 // route is everything that applies to a resource that the set names.
@@ -91,7 +93,7 @@ func (x *index) selecting(resource, text string) *selection {
 }
 
 func (x *index) addRule(r *rule) {
-	r.conditions = conditionsOf(r.Rule.Rule)
+	r.conditions, r.quick = conditionsOf(r.Rule.Rule), r.isQuick()
 	x.rules = append(x.rules, r)
 	x.byName[r.Name], x.byID[r.ID] = r, r
 	if r.Disabled {
@@ -144,5 +146,6 @@ func (x *index) gather(s selection, resource string) selection {
 	if len(s.breakers) == 0 {
 		s.breakers = x.defaultBreakers
 	}
+	s.quick = s.isQuick()
 	return s
 }

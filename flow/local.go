@@ -24,11 +24,11 @@ type ruleState struct {
 
 // single is the one budget of a local rule without `per`. It owns the rule's gate.
 type single struct {
-	mu       sync.Mutex
-	rule     *limit.Rule
-	budget   limit.Budget
-	now      int64 // the latest instant seen; a caller may bring an older one
-	openedAt int64 // when the gate was opened
+	mu        sync.Mutex
+	rule      *limit.Rule
+	budget    limit.Budget
+	now       int64 // the latest instant seen; a caller may bring an older one
+	openUntil int64 // when the gate closes by itself
 }
 
 const (
@@ -36,6 +36,9 @@ const (
 	// this often, while the rule is in use.
 	sweepKeys     = 256
 	sweepInterval = 10e6
+
+	// longestOpen bounds how late the tokens that pass a gate are dated.
+	longestOpen = 1e9
 )
 
 func newRuleState(r *rule, serial uint64, clock func() int64, now int64) *ruleState {
@@ -69,10 +72,11 @@ func (s *ruleState) retune(r *limit.Rule, now int64) {
 func (s *ruleState) lock(now int64) int64 {
 	one := s.single
 	one.mu.Lock()
-	if taken, _ := s.Shut(); taken > 0 {
-		one.budget.Spend(one.rule.Params, one.openedAt, taken, 0)
-	}
 	one.now = max(one.now, now)
+	if taken, _ := s.Shut(); taken > 0 {
+		// They are dated late, so that no edit of the window can free them early.
+		one.budget.Spend(one.rule.Params, min(one.now, one.openUntil-1), taken, 0)
+	}
 	return one.now
 }
 
@@ -80,11 +84,15 @@ func (s *ruleState) lock(now int64) int64 {
 // after a claim's verdict.
 func (s *ruleState) armLocked(c *claim) {
 	p, now := c.params, s.single.now
+	left := c.Remaining
+	if !c.Charged {
+		left += c.Count
+	}
 	switch {
 	case !p.Gated():
-	case c.OK && c.Remaining > 0:
-		s.single.openedAt = now
-		s.Gate.Open(c.Remaining, 0, p.Date(now)+p.Grain)
+	case c.OK && c.Wait == 0 && left > 0:
+		s.single.openUntil = min(p.Date(now)+p.Grain, now+longestOpen)
+		s.Gate.Open(left, 0, s.single.openUntil)
 	case !c.OK && !c.Late && !c.Blocked && !c.Never && c.Remaining == 0 && c.Count == 1:
 		s.Gate.Bar(1, now+c.RetryAfter, now+c.RetryAfter)
 	}
@@ -181,8 +189,10 @@ func (c *Controller) decideLocal(claims []claim, now int64, how style, patience 
 			cl.Verdict = cl.budget.Refused(cl.params, now, cl.Verdict)
 		}
 	}
-	if how.gated {
-		claims[0].rule.state.armLocked(&claims[0])
+	for i := 0; how.usual && i < len(claims); i++ {
+		if s := claims[i].rule.state; s.single != nil {
+			s.armLocked(&claims[i])
+		}
 	}
 	c.close(claims, txn)
 	return admitted

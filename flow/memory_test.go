@@ -22,6 +22,9 @@ func TestLocalDecisionsDoNotAllocate(t *testing.T) {
 		`rules: [{pattern: "r.*", limit: 500/s}]`,
 		`rules: [{resource: r, limit: 500/s}, {resource: r, limit: 9000/m, match: {plan: free}}]`,
 		one("limit: 500/s, per: user"),
+		one("limit: 500/s, per: user, mode: token-bucket"),
+		one("limit: 500/s, per: user, tiers: {label: plan, limits: {free: 400/s}}"),
+		`rules: [{pattern: .*, limit: 600/s, per: user}, {resource: r, limit: 500/s, per: plan}, {resource: r, limit: 700/s}]`,
 		one("limit: 500/s, shadow: true"),
 		one("limit: 500/s") + "\naccess: [{resource: r, deny: [bot]}]",
 	}

@@ -14,7 +14,7 @@ type Request struct {
 	// only read, and not kept.
 	Labels map[string]string
 	// Lookup, if set, is asked for a label that a rule names and Labels lacks, so
-	// that a new rule needs no new code. It may be asked twice, and is not kept.
+	// that a new rule needs no new code. It may be asked more than once, and is not kept.
 	Lookup func(label string) string
 	// Count is the number of tokens; 0 means 1. One below 0 or above 2^44 is
 	// refused with [ReasonInvalid].

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
 	"unsafe"
@@ -24,7 +25,10 @@ type stripe struct {
 	_                            [40]byte
 }
 
-const keyedStripes = 32
+const (
+	keyedStripes = 32
+	golden       = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio; a product with it scatters close numbers
+)
 
 func (t *traffic) begin(keyed bool, clock func() int64) {
 	t.clock, t.stripes = clock, make([]stripe, 1)
@@ -38,7 +42,7 @@ func (t *traffic) begin(keyed bool, clock func() int64) {
 func (t *traffic) stripe() *stripe {
 	var local byte
 	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11
-	return &t.stripes[int(stack*0x9e3779b97f4a7c15>>59)&(len(t.stripes)-1)]
+	return &t.stripes[int(stack*golden>>59)&(len(t.stripes)-1)]
 }
 
 func (t *traffic) totals() (admitted, refused, completed uint64) {
@@ -51,26 +55,30 @@ func (t *traffic) totals() (admitted, refused, completed uint64) {
 
 // complete counts a call that began at the given instant and has ended.
 func (t *traffic) complete(began int64) {
-	t.stripe().completed.Add(1)
-	if weight := t.completions.weight(); weight > 0 {
+	if weight := t.completions.weight(t.stripe().completed.Add(1)); weight > 0 {
 		now := t.clock()
 		t.completions.took(weight, now)
 		t.responseNanos.Add(weight * uint64(max(0, now-began)))
 	}
 }
 
-func (t *traffic) sampleAdmission(key string, n uint64, now int64) {
+// admit counts n tokens that a key was given.
+func (t *traffic) admit(key string, n uint64, now int64) {
+	t.sampleAdmission(key, n, t.stripe().admitted.Add(n), now)
+}
+
+func (t *traffic) sampleAdmission(key string, n, draw uint64, now int64) {
 	if t.keys == nil {
 		return
 	}
-	if weight := t.admissions.weight(); weight > 0 {
+	if weight := t.admissions.weight(draw); weight > 0 {
 		t.admissions.took(weight, now)
 		t.keys.add(key, weight*n, 0, now)
 	}
 }
 
 func (t *traffic) sampleRefusal(key string, n uint64, now int64) {
-	if weight := t.refusals.weight(); weight > 0 {
+	if weight := t.refusals.weight(rand.Uint64()); weight > 0 {
 		t.refusals.took(weight, now)
 		t.keys.add(key, weight*n, weight*n, now)
 	}
@@ -78,7 +86,7 @@ func (t *traffic) sampleRefusal(key string, n uint64, now int64) {
 
 // lateRefusal adds the refusal of a shadow rule to tokens that were counted as offered.
 func (t *traffic) lateRefusal(key string, n uint64, now int64) {
-	if weight := t.refusals.weight(); weight > 0 {
+	if weight := t.refusals.weight(rand.Uint64()); weight > 0 {
 		t.refusals.took(weight, now)
 		t.keys.add(key, 0, weight*n, now)
 	}
@@ -100,12 +108,14 @@ type sampler struct {
 	since  atomic.Int64
 }
 
-// weight is how many events this one stands for; 0 if it is left out.
-func (s *sampler) weight() uint64 {
+// weight is how many events this one stands for; 0 if it is left out. Draw is any
+// number that differs from event to event, such as a count of them. It is scrambled, so
+// that the sample follows no rhythm of the traffic.
+func (s *sampler) weight(draw uint64) uint64 {
 	if !s.busy.Load() {
 		return 1
 	}
-	if rand.Uint32()%oneIn == 0 {
+	if high, low := bits.Mul64(draw*golden, draw^golden); (high^low)%oneIn == 0 {
 		return oneIn
 	}
 	return 0

@@ -38,6 +38,14 @@ func TestUpdateKeepsWhatWasSpent(t *testing.T) {
 	}
 }
 
+func TestAShorterWindowKeepsWhatPassedTheGateInIt(t *testing.T) {
+	r := newRig(t, one("limit: 10/d, mode: fixed-window"))
+	r.admits("r", 3, 3)
+	r.at(5*time.Hour).admits("r", 7, 7)
+	r.update(one("limit: 10/h"))
+	wantBetween(t, "left", int(r.try("r").Remaining), 0, 2)
+}
+
 func TestARuleSwitchedOffAndOnKeepsWhatWasSpent(t *testing.T) {
 	r := newRig(t, one("limit: 10/h"))
 	r.admits("r", 7, 7)

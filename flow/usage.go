@@ -83,7 +83,7 @@ func (c *Controller) usageOf(ctx context.Context, claims []claim, stored bool) (
 		}
 		c.withBudget(cl.rule, cl.Key, cl.Terms, false, func(b *limit.Budget, p *limit.Params, now int64) {
 			if stored {
-				p = cl.Rule.For(cl.Key, b.Terms())
+				p = cl.Rule.Latest(cl.Key, b)
 			}
 			u.Usage, u.Rate = b.Usage(p, now), p.Limit
 		})

@@ -1,6 +1,9 @@
 package flow
 
-import "time"
+import (
+	"math/rand/v2"
+	"time"
+)
 
 // admit fills in an admission: the longest wait, and the rule with least left.
 func (d *Decision) admit(claims []claim, how style) {
@@ -92,7 +95,7 @@ func count(claims []claim, d *Decision) {
 			s.Fallback.Add(n)
 		}
 		if c.OK {
-			s.sampleAdmission(c.Key, n, d.at)
+			s.sampleAdmission(c.Key, n, rand.Uint64(), d.at)
 		} else {
 			s.sampleRefusal(c.Key, n, d.at)
 		}

@@ -164,7 +164,7 @@ func (b *Budgets) loadHashed(at place, spread uint64, now int64, x *scratch) (le
 		name := string(hashed[:])
 		at.hash = b.hash(name)
 		words, found := b.load(at, name, x)
-		if !found || x.Idle(b.Rule().For(name, x.Terms()), now) {
+		if !found || x.Idle(b.Rule().Latest(name, &x.Budget), now) {
 			continue
 		}
 		if words != nil {

@@ -80,7 +80,7 @@ func (b *Budgets) usage(index uint8, name string, now int64, x *scratch) (limit.
 		return limit.Usage{}, false
 	}
 	now = max(now, s.now)
-	p := b.Rule().For(keyOf(name), x.Terms())
+	p := b.Rule().Latest(keyOf(name), &x.Budget)
 	if x.Idle(p, now) {
 		return limit.Usage{}, false
 	}

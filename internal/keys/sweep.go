@@ -1,5 +1,7 @@
 package keys
 
+import "github.com/sluice/sluice/internal/limit"
+
 // Sweep looks at about n keys, going on from where it last stopped, and drops the idle
 // ones. One that the replica holds goes by an empty state in the next cut. If another
 // Sweep is running it does nothing.
@@ -19,6 +21,16 @@ func (b *Budgets) Sweep(now int64, n int) {
 		}
 		b.swept++
 	}
+}
+
+// fewKeys may stay while they are idle, until a Sweep finds them. Dropping the key of a
+// caller who is soon back costs several times what a decision does.
+const fewKeys = 1 << 15
+
+// crowded reports that a new key should make room by dropping idle ones from the top
+// layer. That of a rule which is being cut empties by itself.
+func (b *Budgets) crowded(r *limit.Rule) bool {
+	return r.Keyed() && (b.replica == nil || !r.Durable) && b.Len() > min(fewKeys, r.MaxKeys/4)
 }
 
 // sweepStep is the most keys that are looked at while a shard stays locked.
@@ -140,7 +152,7 @@ func (s *tableShard) keyFrom(cursor *int) (key string, ok bool) {
 // idle reports that the budget in x can be dropped. A key without a place would start
 // from its hashed budget, so that has to be idle too. It overwrites x.
 func (b *Budgets) idle(at place, name string, now int64, x *scratch) bool {
-	if !x.Idle(b.Rule().For(keyOf(name), x.Terms()), now) {
+	if !x.Idle(b.Rule().Latest(keyOf(name), &x.Budget), now) {
 		return false
 	}
 	return levelOf(name) != 0 || b.loadHashed(at, spreadOf(name), now, x) == 0

@@ -175,7 +175,7 @@ func (t *Txn) Close() {
 	}
 	for i := range t.entries {
 		// Each new key pays for looking at two, so idle keys go faster than new ones come.
-		if e := &t.entries[i]; e.budget != nil && !e.found && e.budget.Changed() && e.rule.Keyed() && (e.budgets.replica == nil || !e.rule.Durable) {
+		if e := &t.entries[i]; e.budget != nil && !e.found && e.budget.Changed() && e.budgets.crowded(e.rule) {
 			e.budgets.sweepTop(e.place, t.now, 2, t.spare[i])
 		}
 	}

@@ -113,10 +113,13 @@ func (c *codec) int(v *int64) {
 }
 
 func (c *codec) float(v *float64) {
-	bits := int64(math.Float64bits(*v))
-	c.int(&bits)
-	*v = math.Float64frombits(uint64(bits))
+	word := wordOf(*v)
+	c.int(&word)
+	*v = floatOf(word)
 }
+
+func wordOf(v float64) int64     { return int64(math.Float64bits(v)) }
+func floatOf(word int64) float64 { return math.Float64frombits(uint64(word)) }
 
 func (c *codec) bytes(v *[]byte) {
 	length := int64(len(*v))

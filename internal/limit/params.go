@@ -36,6 +36,7 @@ type Params struct {
 	ban   int64
 
 	kind     kind
+	quick    int64   // see quickForm
 	most     float64 // no larger count ever fits the whole budget, of which this may be a share
 	capacity float64 // the most tokens that can be had at one instant
 
@@ -181,7 +182,7 @@ func (p *Params) Share(part float64) *Params {
 	s := *p
 	s.Count *= part
 	s.capacity = max(p.capacity*part, 1)
-	s.weight, s.steps = 1, steps{}
+	s.weight, s.steps, s.quick = 1, steps{}, 0
 	if !math.IsInf(s.delay, 1) {
 		s.delay *= part
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
@@ -85,6 +86,7 @@ func (r *Rule) paramsOf(l rules.Limit, zone *time.Location) *Params {
 			p.longer = newParams(r.Rule, r.Limit, r.clients, zone)
 		}
 	}
+	p.quick = p.quickForm()
 	return p.Share(r.part)
 }
 
@@ -141,6 +143,11 @@ func (r *Rule) For(key string, terms Terms) *Params {
 	return r.withTerms(base, terms)
 }
 
+// Latest is [Rule.For] on the terms of a budget's latest spending.
+func (r *Rule) Latest(key string, b *Budget) *Params {
+	return r.For(key, Terms(unsafe.String(unsafe.SliceData(b.terms), len(b.terms)))) // For keeps only copies
+}
+
 func (r *Rule) withTerms(base *Params, terms Terms) *Params {
 	recent := r.recent.Load()
 	if recent == nil {
@@ -165,7 +172,7 @@ func (r *Rule) withTerms(base *Params, terms Terms) *Params {
 		zone = cmp.Or(r.zones.find(zoneName), zone)
 	}
 	p := r.paramsOf(l, zone)
-	p.base, p.terms = base, Terms(strings.Clone(string(terms)))
+	p.base, p.terms, p.quick = base, Terms(strings.Clone(string(terms))), 0
 	place.Store(p)
 	return p
 }
