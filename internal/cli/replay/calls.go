@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/sluice/sluice/flow"
@@ -18,6 +19,7 @@ type call struct {
 	end      time.Duration
 	order    int64
 	outcome  error
+	settled  map[string]int64
 }
 
 // calls is a heap of the admitted calls that have not ended, the first to end on top.
@@ -26,13 +28,16 @@ type calls struct {
 	started int64
 }
 
-func (c *calls) start(d flow.Decision, end time.Duration, failed bool) error {
+func (c *calls) start(d flow.Decision, r *row) error {
 	if c.Len() >= maxRunning {
 		return fmt.Errorf("more than %d calls are in progress at once; is duration_us in microseconds?", maxRunning)
 	}
 	c.started++
-	next := &call{decision: d, end: end, order: c.started}
-	if failed {
+	next := &call{decision: d, end: r.at + d.Wait + r.duration, order: c.started}
+	if len(r.settled) > 0 {
+		next.settled = maps.Clone(r.settled)
+	}
+	if r.failed {
 		next.outcome = errCallFailed
 	}
 	heap.Push(c, next)
@@ -44,6 +49,7 @@ func (c *calls) endUntil(t time.Duration, clock *time.Duration) {
 	for c.Len() > 0 && c.heap[0].end <= t {
 		first := heap.Pop(c).(*call)
 		*clock = first.end
+		_ = first.decision.Settle(first.settled) // they are in range, and a reservation can be settled
 		first.decision.Done(first.outcome)
 	}
 }

@@ -2,11 +2,14 @@ package replay
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/limit"
 )
 
 // maxMicros admits Unix timestamps until the year 2096, and leaves the clock
@@ -48,6 +51,15 @@ func parseCount(cell string) (int, error) {
 		return 0, errors.New("is not a whole number up to 2147483647")
 	}
 	return int(v), err
+}
+
+// parseAmount reads a cost or a limit.
+func parseAmount(cell string) (int64, error) {
+	v, err := parseNumber(cell)
+	if err == nil && (v != math.Trunc(v) || v > limit.MaxCount) {
+		return 0, fmt.Errorf("is not a whole number up to %d", int64(limit.MaxCount))
+	}
+	return int64(v), err
 }
 
 func parseFlag(cell string) (bool, error) {

@@ -13,6 +13,8 @@ import (
 type needs struct {
 	set        *rules.Set
 	labels     []string            // every label that the set reads
+	units      []string            // every unit that its rules count
+	rules      []string            // their names
 	resources  map[string][]string // each resource that the set names, with its rules' `per` labels
 	patterns   []keyedPattern
 	everything bool // some protection covers every resource
@@ -32,7 +34,10 @@ func newNeeds(set *rules.Set) *needs {
 		per := slices.DeleteFunc(slices.Clone(r.Per), func(label string) bool { return label == columnResource })
 		n.cover(r.Resource, r.Pattern, per)
 		n.cover(r.Related, "", nil)
-		n.labels = append(n.labels, labelsOf(r)...)
+		n.labels, n.rules = append(n.labels, labelsOf(r)...), append(n.rules, r.Name)
+		if r.Unit != "" && !slices.Contains(n.units, r.Unit) {
+			n.units = append(n.units, r.Unit)
+		}
 		n.outcomes = n.outcomes || r.Mode == rules.ModeConcurrency
 	}
 	for _, b := range set.Breakers {
@@ -47,7 +52,17 @@ func newNeeds(set *rules.Set) *needs {
 }
 
 func labelsOf(r rules.Rule) []string {
-	return slices.Concat(r.Per, slices.Sorted(maps.Keys(r.Match)), slices.Sorted(maps.Keys(r.Except)))
+	labels := slices.Concat(r.Per, slices.Sorted(maps.Keys(r.Match)))
+	for _, values := range []map[string][]string{r.MatchAny, r.MatchPatterns, r.Except, r.ExceptPatterns} {
+		labels = append(labels, slices.Sorted(maps.Keys(values))...)
+	}
+	if r.Tiers != nil {
+		labels = append(labels, r.Tiers.Label)
+	}
+	if r.TimezoneLabel != "" {
+		labels = append(labels, r.TimezoneLabel)
+	}
+	return labels
 }
 
 func (n *needs) cover(resource, pattern string, per []string) {
@@ -114,7 +129,11 @@ func (n *needs) notes(t *trace) (notes []string) {
 	if len(missing) > 0 {
 		notes = append(notes, fmt.Sprintf("the rules read labels that the trace has no column for: %q", missing[:min(len(missing), maxListed)]))
 	}
-	if n.outcomes && !t.has(columnDuration) {
+	free := slices.DeleteFunc(slices.Clone(n.units), func(unit string) bool { return t.has(costPrefix+unit) || t.has(settledPrefix+unit) })
+	if len(free) > 0 {
+		notes = append(notes, fmt.Sprintf("the rules count units that the trace has no column for, such as %q, so nothing is spent there", costPrefix+free[0]))
+	}
+	if (n.outcomes || t.settles) && !t.has(columnDuration) {
 		notes = append(notes, "the trace has no duration_us column, so every call ends at once")
 	}
 	if !t.has(columnFailed) && slices.ContainsFunc(n.set.Breakers, func(b rules.Breaker) bool { return b.Strategy != rules.BreakerSlowRatio }) {

@@ -117,7 +117,7 @@ func newPlayer(set *rules.Set, r io.Reader, opts Options) (*player, error) {
 		Sampler: func() system.Sample { return system.Sample{} },
 	})
 	p.needs = newNeeds(p.ctl.Rules())
-	if p.trace, err = openTrace(r, p.needs.labels); err != nil {
+	if p.trace, err = openTrace(r, p.needs); err != nil {
 		return nil, err
 	}
 	p.summary.Notes = p.needs.notes(p.trace)
@@ -170,9 +170,11 @@ func (p *player) decide(ctx context.Context, r *row) (Result, error) {
 	}
 	p.running.endUntil(r.at, &p.now)
 	p.now = r.at
-	d := p.ctl.Reserve(ctx, flow.Request{Resource: r.resource, Labels: r.labels, Count: r.count, Priority: r.priority})
-	if d.Allowed && p.needs.outcomes {
-		if err := p.running.start(d, r.at+d.Wait+r.duration, r.failed); err != nil {
+	d := p.ctl.Reserve(ctx, flow.Request{
+		Resource: r.resource, Labels: r.labels, Count: r.count, Costs: r.costs, Limits: r.limits, Priority: r.priority,
+	})
+	if d.Allowed && (p.needs.outcomes || len(r.settled) > 0) {
+		if err := p.running.start(d, r); err != nil {
 			return Result{}, p.trace.errorf("%w", err)
 		}
 	}

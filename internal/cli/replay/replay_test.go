@@ -64,6 +64,30 @@ func TestDecisions(t *testing.T) {
 			trace: "t_us,resource,key 0,a,ann", want: header + "0,1,0",
 		},
 		{
+			name: "costs", rules: `rules: [{resource: a, limit: 100/m, unit: tokens}]`,
+			trace: "t_us,Cost.Tokens 0,60 1,60 2, 3,40 4,", want: header + "0,1,0 1,0,0 2,1,0 3,1,0 4,0,0",
+		},
+		{
+			name: "true costs count when a call ends", rules: `rules: [{resource: a, limit: 100/m, unit: tokens}]`,
+			trace: "t_us,cost.tokens,settled.tokens,duration_us 0,90,10,5 4,50,, 5,50,500,1 5,1,, 6,1,,", want: header + "0,1,0 4,0,0 5,1,0 5,1,0 6,0,0",
+		},
+		{
+			name: "a refund stays in its window", rules: `rules: [{resource: a, limit: 2/s, mode: fixed-window}]`,
+			trace: "t_us,count,settled.count,duration_us 0,2,0,1500000 1000000,2,, 1600000,1,,", want: header + "0,1,0 1000000,1,0 1600000,0,0",
+		},
+		{
+			name: "tiers and own limits", rules: `rules: [{name: day, resource: a, per: user, limit: 1/d, tiers: {label: plan, limits: {pro: 2/d}}}]`,
+			trace: "t_us,key,plan,limit.day 0,ann,, 1,ann,, 2,ann,pro, 3,ann,pro, 4,ann,pro,3", want: header + "0,1,0 1,0,0 2,1,0 3,0,0 4,1,0",
+		},
+		{
+			name: "time zones", rules: `rules: [{resource: a, per: user, limit: 1/d, mode: fixed-window, timezone_label: tz}]`,
+			trace: "t_us,key,tz 0,ann,Asia/Tokyo 0,bob, 54000000000,ann,Asia/Tokyo 54000000000,bob,", want: header + "0,1,0 0,1,0 54000000000,1,0 54000000000,0,0",
+		},
+		{
+			name: "lists and patterns", rules: `rules: [{resource: a, limit: 0/s, match: {method: [PUT, POST]}, except: {path: {pattern: /v.*}}}]`,
+			trace: "t_us,method,path 0,PUT,/x 1,GET,/x 2,PUT,/v1", want: header + "0,0,0 1,1,0 2,1,0",
+		},
+		{
 			name: "label columns", rules: `rules: [{resource: a, limit: 1/s, per: userId, match: {plan: free}}]`,
 			trace: "t_us,USERID,plan 0,ann,free 1,bob,free 2,ann,paid 3,ann, 4,ann,free", want: header + "0,1,0 1,1,0 2,1,0 3,1,0 4,0,0",
 		},
@@ -127,6 +151,15 @@ note: no rule selects the resource of 1 of the requests, such as "c"
 `
 	if got := summary.String(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestAUnitWithoutItsColumnIsNoted(t *testing.T) {
+	set := parse(t, `rules: [{resource: a, limit: 9/s, unit: tokens}]`)
+	summary, err := replay.Run(t.Context(), set, strings.NewReader(lines("t_us,tokens 0,5")), io.Discard, replay.Options{})
+	check(t, err)
+	if notes := summary.String(); !strings.Contains(notes, `ignored columns: ["tokens"]`) || !strings.Contains(notes, `"cost.tokens"`) {
+		t.Error(notes)
 	}
 }
 

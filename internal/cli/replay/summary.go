@@ -70,7 +70,7 @@ func (s *Summary) finish(stats flow.Stats) {
 	for _, r := range stats.Rules {
 		s.Rules = append(s.Rules, RuleSummary{r.Name, r.Admitted, r.Refused, r.Queued, r.ShadowRefused})
 		if r.Overflow > 0 {
-			s.Notes = append(s.Notes, fmt.Sprintf("rule %q reached max_keys: %d tokens went to its overflow budget", r.Name, r.Overflow))
+			s.Notes = append(s.Notes, fmt.Sprintf("rule %q reached max_keys: %d tokens were decided on hashed budgets", r.Name, r.Overflow))
 		}
 	}
 	for _, b := range stats.Breakers {

@@ -15,6 +15,11 @@ const (
 	columnKey      = "key"
 	columnDuration = "duration_us"
 	columnFailed   = "failed"
+
+	// These go before the name of a unit, or of a rule.
+	costPrefix    = "cost."
+	settledPrefix = "settled."
+	limitPrefix   = "limit."
 )
 
 // row is one request of a trace.
@@ -23,7 +28,10 @@ type row struct {
 	resource, key    string
 	count            int
 	priority, failed bool
-	labels           map[string]string // reused for the next row
+
+	// The maps are reused for the next row.
+	labels                 map[string]string
+	costs, settled, limits map[string]int64
 }
 
 // column stores the cells of one column in a row.
@@ -38,23 +46,25 @@ type trace struct {
 	*table
 	columns []column
 	ignored []string
+	settles bool // a column has true costs
 	row     row
 }
 
-// openTrace reads the header. A column named after one of the labels gives that label.
-func openTrace(r io.Reader, labels []string) (*trace, error) {
+// openTrace reads the header. A column named after a label gives that label.
+func openTrace(r io.Reader, needs *needs) (*trace, error) {
 	tab, err := openTable(r)
 	if err != nil {
 		return nil, err
 	}
-	t := &trace{table: tab, row: row{labels: map[string]string{}}}
+	t := &trace{table: tab, row: row{labels: map[string]string{}, costs: map[string]int64{}, settled: map[string]int64{}, limits: map[string]int64{}}}
 	for i, title := range tab.header {
-		name, store := t.storeFor(strings.TrimSpace(title), labels)
+		name, store := t.storeFor(strings.TrimSpace(title), needs)
 		switch {
 		case store != nil && t.has(name):
 			return nil, t.errorf("the column %q appears twice", name)
 		case store != nil:
 			t.columns = append(t.columns, column{i, name, store})
+			t.settles = t.settles || strings.HasPrefix(name, settledPrefix)
 		case !slices.Contains([]string{"", "allowed", "wait_us"}, name):
 			t.ignored = append(t.ignored, title)
 		}
@@ -62,7 +72,7 @@ func openTrace(r io.Reader, labels []string) (*trace, error) {
 	return t, nil
 }
 
-func (t *trace) storeFor(title string, labels []string) (name string, store func(string) error) {
+func (t *trace) storeFor(title string, needs *needs) (name string, store func(string) error) {
 	r := &t.row
 	switch name = fold(title); name {
 	case columnTime:
@@ -80,15 +90,36 @@ func (t *trace) storeFor(title string, labels []string) (name string, store func
 	case columnFailed:
 		return name, into(&r.failed, parseFlag)
 	}
-	at := slices.Index(labels, title)
+	if label, ok := named(title, "", needs.labels); ok {
+		return label, intoMap(r.labels, label, parseText)
+	}
+	if unit, ok := named(title, costPrefix, needs.units); ok {
+		return costPrefix + unit, intoMap(r.costs, unit, parseAmount)
+	}
+	if unit, ok := named(title, settledPrefix, append([]string{columnCount}, needs.units...)); ok {
+		return settledPrefix + unit, intoMap(r.settled, unit, parseAmount)
+	}
+	if rule, ok := named(title, limitPrefix, needs.rules); ok {
+		return limitPrefix + rule, intoMap(r.limits, rule, parseAmount)
+	}
+	return name, nil
+}
+
+// named finds the name that a title has after a prefix. One in the same case comes first.
+func named(title, prefix string, names []string) (string, bool) {
+	at := slices.IndexFunc(names, func(name string) bool { return prefix+name == title })
 	if at < 0 {
-		at = slices.IndexFunc(labels, func(label string) bool { return fold(label) == name })
+		at = slices.IndexFunc(names, func(name string) bool { return fold(prefix+name) == fold(title) })
 	}
 	if at < 0 {
-		return name, nil
+		return "", false
 	}
-	return labels[at], func(cell string) (err error) {
-		r.labels[labels[at]], err = parseText(cell)
+	return names[at], true
+}
+
+func intoMap[T any](m map[string]T, key string, parse func(string) (T, error)) func(string) error {
+	return func(cell string) (err error) {
+		m[key], err = parse(cell)
 		return err
 	}
 }
@@ -112,7 +143,10 @@ func (t *trace) nextRow() (*row, error) {
 	}
 	previous := t.row.at
 	clear(t.row.labels)
-	t.row = row{labels: t.row.labels}
+	clear(t.row.costs)
+	clear(t.row.settled)
+	clear(t.row.limits)
+	t.row = row{labels: t.row.labels, costs: t.row.costs, settled: t.row.settled, limits: t.row.limits}
 	for _, c := range t.columns {
 		cell := cells[c.index]
 		if cell == "" && c.index != t.timeAt {
