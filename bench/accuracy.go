@@ -1,13 +1,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,14 +52,14 @@ func onlyLast(clients int, _ time.Duration) int { return clients - 1 }
 
 func (t *trial) run(b *bench) {
 	local := must(flow.New(parse(oneRule, "r", t.limit)))
-	ctx, request, began := context.Background(), flow.Request{Resource: "r"}, time.Now()
+	request, began := flow.Request{Resource: "r"}, time.Now()
 	t.result = b.offer(t.times*float64(t.limit), t.duration, func(int) load.Ask {
 		return func() flow.Decision {
-			if local.Acquire(ctx, request).Allowed {
+			if decide(local, request).Allowed {
 				t.localAdmitted.Add(1)
 			}
 			client := t.pick(len(t.clients), time.Since(began))
-			d := t.clients[client].Acquire(ctx, request)
+			d := decide(t.clients[client], request)
 			if client > 0 {
 				t.othersAsked.Add(1)
 				if d.Allowed {
@@ -89,38 +87,39 @@ func (t *trial) othersServed() float64 {
 
 // scenario is one row of trials, which differ in their number of clients.
 type scenario struct {
-	name, format, target string
-	sizes                []int
-	times                float64
-	duration             time.Duration
-	pick                 func(int, time.Duration) int
-	measure              func(*trial) float64
-	meets                func(float64) bool
+	traffic, name, format string
+	sizes                 []int
+	times                 float64
+	duration              time.Duration
+	pick                  func(int, time.Duration) int
+	measure               func(*trial) float64
 }
 
+func fleetSizes() []int { return []int{1, 5, 50} }
+
+// lightLimit is the highest at which trials run side by side. Above it they run
+// in turn, and need less time for the same precision.
+const lightLimit = 1000
+
 func scenarios(limit int) []scenario {
-	sizes := []int{1, 5, 50}
-	all := []scenario{{
-		"offered 3 times over: admitted beyond one local limiter", "%+.1f%%", "within 3%", sizes, 3, 10 * time.Second,
-		evenly, (*trial).excess, func(v float64) bool { return math.Abs(v) <= 3 },
-	}, {
-		"offered 0.7 of it, skewed and shifting: points refused beyond one local limiter", "%+.2f", "≤ 1", sizes, 0.7, 6 * time.Second,
-		shifting, (*trial).extraRefused, func(v float64) bool { return v <= 1 },
-	}}
-	if limit < 1000 {
-		return append(all, scenario{
-			"all offered at one client: admitted beyond one local limiter", "%+.1f%%", "−3% to +1%", sizes[1:], 3, 10 * time.Second,
-			onlyLast, (*trial).excess, func(v float64) bool { return v >= -3 && v <= 1 },
-		})
+	const beyond = "Admitted beyond one local limiter"
+	sizes, long, short := fleetSizes(), 10*time.Second, 6*time.Second
+	if limit > lightLimit {
+		long, short = 4*time.Second, 4*time.Second
 	}
-	return append(all, scenario{
-		"one client floods: admitted of others that ask 0.8 of a fair share", "%.1f%%", "≥ 95%", sizes[1:], 3, 6 * time.Second,
-		flooding, (*trial).othersServed, func(v float64) bool { return v >= 95 },
-	})
+	all := []scenario{
+		{"3 times the limit, evenly", beyond, "%+.1f%%", sizes, 3, long, evenly, (*trial).excess},
+		{"0.7 of the limit, skewed", "Refused beyond one local limiter, of all calls", "%+.2f%%", sizes, 0.7, short, shifting, (*trial).extraRefused},
+	}
+	if limit < lightLimit {
+		return append(all, scenario{"3 times the limit, all at one client", beyond, "%+.1f%%", sizes[1:], 3, long, onlyLast, (*trial).excess})
+	}
+	return append(all, scenario{"One client floods", "Admitted of the others' calls", "%.1f%%", sizes[1:], 3, short, flooding, (*trial).othersServed})
 }
 
 func (b *bench) accuracy() {
 	node := b.cluster(1)[0]
+	b.table("Limit", "Traffic", "Measure", "1 client", "5 clients", "50 clients", "By fallback")
 	for _, limit := range []int{10, 1000, 100_000} {
 		all := scenarios(limit)
 		trials := make([][]*trial, len(all))
@@ -131,7 +130,7 @@ func (b *bench) accuracy() {
 		}
 		// Light trials run side by side, each in its own namespace.
 		together := 1
-		if limit <= 1000 {
+		if limit <= lightLimit {
 			together = math.MaxInt
 		}
 		n := 0
@@ -145,7 +144,7 @@ func (b *bench) accuracy() {
 			})
 		}
 		for i, s := range all {
-			b.add(s.row(limit, trials[i]))
+			b.row(s.cells(limit, trials[i])...)
 		}
 	}
 }
@@ -160,14 +159,13 @@ func (b *bench) runTrials(trials []*trial) {
 	check(errors.Join(failures...))
 }
 
-func (s scenario) row(limit int, trials []*trial) row {
-	r := row{name: fmt.Sprintf("%s/s, %s", whole(limit), s.name), target: s.target, met: true}
-	var parts []string
+func (s scenario) cells(limit int, trials []*trial) []string {
+	figures := make([]string, len(fleetSizes()))
+	var fallback, all uint64
 	for _, t := range trials {
-		value := s.measure(t)
-		parts = append(parts, counted(len(t.clients), "client")+" "+fmt.Sprintf(s.format, value)+fellBack(t.result))
-		r.met = r.met && s.meets(value) && t.result.Fallback <= t.result.Decisions()/100
+		figures[slices.Index(fleetSizes(), t.size)] = fmt.Sprintf(s.format, s.measure(t))
+		fallback += t.result.Fallback
+		all += t.result.Decisions()
 	}
-	r.sluice = strings.Join(parts, "; ")
-	return r
+	return slices.Concat([]string{whole(limit) + "/s", s.traffic, s.name}, figures, []string{percent(float64(fallback), float64(all))})
 }

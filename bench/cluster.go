@@ -8,38 +8,67 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/sluice/sluice/admin"
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 	"github.com/sluice/sluice/tokenclient"
 )
 
-// cluster starts nodes of the real binary, built from its own module, and waits
-// until they are ready.
+// cluster starts nodes of the real binary, and waits until they are ready.
 func (b *bench) cluster(size int, flags ...string) []server {
-	if b.sluice == "" {
-		root := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/sluice/sluice"))
-		binary := filepath.Join(b.dir, "sluice")
-		output(exec.CommandContext(b.ctx, "go", "build", "-C", root, "-o", binary, "./cmd/sluice"))
-		b.sluice = binary
-	}
+	return b.clusterOf(b.current(), size, flags...)
+}
+
+func (b *bench) clusterOf(v version, size int, flags ...string) []server {
 	addresses := freeAddresses(size)
 	nodes := make([]server, size)
 	for i, address := range addresses {
-		args := []string{"serve", "--listen", address, "--data", must(os.MkdirTemp(b.dir, "node")), "--peers", strings.Join(addresses, ",")}
-		nodes[i] = b.listening(address, exec.Command(b.sluice, append(args, flags...)...))
+		nodes[i] = b.node(v, address, must(os.MkdirTemp(b.dir, "node")), addresses, flags...)
 	}
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
 	for _, node := range nodes {
-		b.await("a node to be ready", func() error { _, err := node.get("/readyz"); return err })
+		b.awaitReady(ctx, node)
 	}
 	return nodes
+}
+
+func (b *bench) node(v version, address, data string, peers []string, flags ...string) server {
+	args := append([]string{"serve", "--listen", address, "--data", data, "--peers", strings.Join(peers, ",")}, flags...)
+	if b.profiles != "" && v == b.built.current {
+		return server{address: address, data: data, Process: b.profiledNode(args).Process}
+	}
+	return server{address: address, data: data, Process: b.start(v.command("sluice", args...))}
+}
+
+func (b *bench) awaitReady(ctx context.Context, node server) {
+	b.until(ctx, "a node to be ready", func() error { _, err := node.get("/readyz"); return err })
+}
+
+func addressesOf(nodes []server) (addresses []string) {
+	for _, node := range nodes {
+		addresses = append(addresses, node.address)
+	}
+	return addresses
+}
+
+func (b *bench) leaderOf(nodes []server) (leader server, followers []server) {
+	address := must(b.admin(nodes[0].address).Status(b.ctx)).Leader
+	at := slices.Index(addressesOf(nodes), address)
+	if at < 0 {
+		check(errors.New("the cluster has lost its leader"))
+	}
+	return nodes[at], slices.Delete(slices.Clone(nodes), at, at+1)
 }
 
 func (s server) get(path string) (string, error) {
@@ -70,8 +99,8 @@ func (s server) metric(name string) (sum float64) {
 	return sum
 }
 
-func (b *bench) admin(address string) *admin.Client {
-	client := must(admin.Dial(admin.Config{Servers: []string{address}}))
+func (b *bench) admin(addresses ...string) *admin.Client {
+	client := must(admin.Dial(admin.Config{Servers: addresses}))
 	b.closeLater(client)
 	return client
 }
@@ -98,6 +127,13 @@ func (b *bench) join(node server, set *rules.Set, clients int) []*flow.Controlle
 		controllers[i] = client.Controller()
 	}
 	return controllers
+}
+
+// dial connects with the transport settings that Sluice's own gRPC clients use.
+func (b *bench) dial(address string) *grpc.ClientConn {
+	conn := must(dial.Conn(address, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	b.closeLater(conn)
+	return conn
 }
 
 func silent() *slog.Logger { return slog.New(slog.DiscardHandler) }

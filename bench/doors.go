@@ -59,8 +59,9 @@ func (b *bench) doors() {
 			return s
 		})
 	}
+	b.table("Door", "Decisions a second", "p99", "By fallback")
 	for i, s := range b.interleave(turns...) {
-		b.add(row{name: fmt.Sprintf("Door on a follower, %d callers: %s", doorCallers, names[i]), sluice: s.throughput()})
+		b.row(names[i], figure(s.rate), span(s.p99), percent(s.stray, s.all))
 	}
 	if must(client.Status(b.ctx)).Leader == follower.address {
 		check(errors.New("the follower became the leader"))

@@ -1,11 +1,10 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,7 +19,7 @@ func anyOf(controllers []*flow.Controller, resources ...string) func(int) load.A
 	return func(int) load.Ask {
 		return func() flow.Decision {
 			request := flow.Request{Resource: resources[rand.IntN(len(resources))]}
-			return controllers[rand.IntN(len(controllers))].Acquire(context.Background(), request)
+			return decide(controllers[rand.IntN(len(controllers))], request)
 		}
 	}
 }
@@ -39,6 +38,7 @@ func (b *bench) offer(perSecond float64, d time.Duration, newCaller func(int) lo
 func (b *bench) messages() {
 	const clients = 5
 	node := b.cluster(1)[0]
+	b.table("Limit", "Messages a second at 3 times the limit", "At 30 times", "By fallback")
 	for _, limit := range []int{1000, 10_000} {
 		controllers := b.join(node, parse("namespace: n%d\n"+oneRule, limit, "r", limit), clients)
 		var sent [2]float64
@@ -50,12 +50,7 @@ func (b *bench) messages() {
 			sent[i] = (messagesSent(controllers) - before) / r.Elapsed.Seconds()
 			fallback, all = fallback+r.Fallback, all+r.Decisions()
 		}
-		b.add(row{
-			name: fmt.Sprintf("Messages to the leader as 5 clients go from 3 to 30 times %s/s", whole(limit)),
-			sluice: fmt.Sprintf("%s/s, then %s/s (%.2f×)", figure(sent[0]), figure(sent[1]), sent[1]/sent[0]) +
-				included(float64(fallback), float64(all)),
-			target: "≤ 2×", met: sent[1] <= 2*sent[0] && fallback <= all/100,
-		})
+		b.row(whole(limit)+"/s", figure(sent[0]), figure(sent[1]), percent(float64(fallback), float64(all)))
 	}
 }
 
@@ -76,37 +71,41 @@ func ruleFile(resources []string, perSecond int) []byte {
 	return []byte(file.String())
 }
 
-// fleet has every client ask for every rule. The limits are too small for
-// leases, and the clients share this process.
+// The large fleet. Its limits are too small for leases.
+const fleetClients, fleetRules, fleetLimit = 1000, 100, 20
+
+func fleetSet(perSecond int) *rules.Set {
+	return must(rules.Parse(ruleFile(resourceNames(fleetRules), perSecond)))
+}
+
+// load returns how much of a core the server uses during f.
+func (s server) load(f func()) float64 {
+	began, before := time.Now(), s.cpuSeconds()
+	f()
+	return (s.cpuSeconds() - before) / time.Since(began).Seconds()
+}
+
+// fleet has every client ask for every rule. The clients share this process.
 func (b *bench) fleet() {
-	const clients, limit = 1000, 20
 	// Each would have a small heap of its own. Collecting them as one stalls them all at once.
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
-	resources, node := resourceNames(100), b.cluster(1)[0]
-	limited := func(perSecond int) *rules.Set { return must(rules.Parse(ruleFile(resources, perSecond))) }
-	controllers, pusher := b.join(node, limited(limit), clients), b.admin(node.address)
-	busy := func(f func()) float64 {
-		began, before := time.Now(), node.cpuSeconds()
-		f()
-		return 100 * (node.cpuSeconds() - before) / time.Since(began).Seconds()
-	}
+	node := b.cluster(1)[0]
+	controllers, pusher := b.join(node, fleetSet(fleetLimit), fleetClients/b.shrink), b.admin(node.address)
+	const budget = fleetLimit * fleetRules
+	callers := anyOf(controllers, resourceNames(fleetRules)...)
 	b.sleep(time.Second)
-	idle := busy(func() { b.sleep(2 * time.Second) })
-	budget := float64(limit * len(resources))
-	b.offer(3*budget, 2*time.Second, anyOf(controllers, resources...))
+	b.offer(3*budget, 2*time.Second, callers)
 	var r *load.Result
-	loaded := busy(func() { r = b.offer(3*budget, 10*time.Second, anyOf(controllers, resources...)) })
-	kept := r.PerSecond(r.Admitted) / budget
-	b.add(row{
-		name: fmt.Sprintf("1,000 clients on 100 rules of %d/s, at 3 times the limit", limit),
-		sluice: fmt.Sprintf("admits %.1f%% of the limit%s; leader %.0f%% of a core (%.0f%% idle), %.0f MiB",
-			100*kept, fellBack(r), loaded, idle, node.resident()/(1<<20)),
-		target: "within 5%", met: math.Abs(kept-1) <= 0.05 && r.Fallback <= r.Decisions()/100,
-	})
+	loaded := node.load(func() { r = b.offer(3*budget, 10*time.Second, callers) })
+	b.table(counted(len(controllers), "client")+" at three times the limit", "Measured")
+	b.row("Admitted, of the limit", fmt.Sprintf("%.1f%%", 100*r.PerSecond(r.Admitted)/budget))
+	b.row("Decided by fallback", percent(float64(r.Fallback), float64(r.Decisions())))
+	b.row("The leader's CPU, of a core", percent(loaded, 1))
+	b.row("The leader's resident memory", megabytes(node.resident()))
 
 	took := make([]time.Duration, b.rounds)
 	for i := range took {
-		set := limited(limit + 1 + i)
+		set := fleetSet(fleetLimit + 1 + i)
 		began := time.Now()
 		revision := must(pusher.Push(b.ctx, set, admin.Change{})).Revision
 		took[i] = time.Since(began)
@@ -119,7 +118,29 @@ func (b *bench) fleet() {
 		}
 	}
 	push := median(took, func(d time.Duration) float64 { return float64(d) })
-	b.add(row{name: "A push of those rules reaches all 1,000", sluice: span(push), target: "≤ 1 s", met: push <= 1e9})
+	b.row("A push of those rules reaches every client", span(push))
 }
 
-func fellBack(r *load.Result) string { return included(float64(r.Fallback), float64(r.Decisions())) }
+// idle weighs clients that ask nothing, each version with its own node and clients.
+func (b *bench) idle() {
+	clients := fleetClients / b.shrink
+	b.table(counted(clients, "idle client")+" of", "The leader's CPU, of a core", "Its resident memory for each", "This version's CPU over that")
+	var own float64
+	for i, v := range []version{b.current(), b.released()} {
+		b.scoped(func() {
+			node := b.clusterOf(v, 1)[0]
+			must(b.admin(node.address).Push(b.ctx, fleetSet(fleetLimit), admin.Change{}))
+			before := node.resident()
+			check(b.converse(v.command("probe", "idle", node.address, strconv.Itoa(clients))).out.Decode(new(int)))
+			b.sleep(3 * time.Second)
+			cpu := node.load(func() { b.sleep(4 * time.Second) })
+			memory := figure((node.resident()-before)/float64(clients)/1e3) + " kB"
+			if i == 0 {
+				own = cpu
+				b.row(thisVersion, percent(cpu, 1), memory, "")
+			} else {
+				b.row(theRelease, percent(cpu, 1), memory, times(own/cpu))
+			}
+		})
+	}
+}

@@ -4,21 +4,19 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-redis/redis_rate/v10"
-	"github.com/sethvargo/go-limiter/memorystore"
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/cli/load"
 )
 
 const (
-	million = 1_000_000
-	keyText = 16 // bytes
+	million     = 1_000_000
+	keyText     = 16 // bytes
+	mostCallers = 512
 
 	perUser = "rules: [{resource: login, per: user, mode: token-bucket, limit: %s}]"
 )
@@ -27,118 +25,95 @@ func keyName(i int) string {
 	return string(strconv.AppendInt(append(make([]byte, 0, keyText), "user-"...), 1e10+int64(i), 10))
 }
 
-func randomKey() string { return keyName(rand.IntN(million)) }
+func randomKeys(n int) func() string { return func() string { return keyName(rand.IntN(n)) } }
+
+// decide is what an application does for each request.
+func decide(controller *flow.Controller, request flow.Request) flow.Decision {
+	d := controller.Acquire(context.Background(), request)
+	d.Done(nil)
+	return d
+}
 
 func byKey(controller *flow.Controller, key func() string) func(int) load.Ask {
 	return func(int) load.Ask {
 		labels := map[string]string{}
 		return func() flow.Decision {
 			labels["user"] = key()
-			return controller.Acquire(context.Background(), flow.Request{Resource: "login", Labels: labels})
+			return decide(controller, flow.Request{Resource: "login", Labels: labels})
 		}
 	}
 }
 
-func (s sample) throughput() string {
-	return fmt.Sprintf("%s/s, p99 %s", figure(s.rate), span(s.p99)) + uncounted(s.stray, s.all)
+// crowds returns the numbers of callers in a race.
+func (b *bench) crowds(usual ...int) []int {
+	if b.callers != 0 {
+		return []int{b.callers}
+	}
+	return usual
+}
+
+func (b *bench) beginRace() {
+	b.table("Callers", "Limiter", "Decisions a second", "Sluice's rate over this", "p99", "Server's CPU for each", "By fallback")
+}
+
+// raced adds the rows of one number of callers. The first sample is Sluice's.
+func (b *bench) raced(callers int, names []string, samples ...sample) {
+	for i, s := range samples {
+		first, ratio, fallback := "", times(samples[0].rate/s.rate), ""
+		if i == 0 {
+			first, ratio, fallback = whole(callers), "", percent(s.stray, s.all)
+		}
+		b.row(first, names[i], figure(s.rate), ratio, span(s.p99), span(s.cpu), fallback)
+	}
 }
 
 // keys asks for random keys, so that every decision is a round trip.
 func (b *bench) keys() {
-	redis := b.redis()
-	b.scoped(func() { b.shortKeys(redis) })
-
-	// A bucket that takes minutes to refill is checkpointed through Raft.
-	node := b.cluster(1)[0]
-	controller := b.join(node, parse(perUser, "100/h"), 1)[0]
-	plain, pipelined := redis.turns(b, mostCallers, redis_rate.PerHour(100), randomKey)
-	s := b.interleave(node.metered(b.crowd(mostCallers, byKey(controller, randomKey))), plain, pipelined)
-	best, name := bestRedis(s[1], s[2])
-	b.add(row{
-		name:   "Random keys at 100/h, checkpointed, 512 callers",
-		sluice: s[0].throughput() + "; leader's CPU " + span(s[0].cpu) + " each",
-		beside: fmt.Sprintf("%s (%.2f×), p99 %s", name, s[0].rate/best.rate, span(best.p99)),
-	})
-}
-
-func (b *bench) shortKeys(redis redisPeer) {
-	node := b.cluster(1)[0]
-	sluice := byKey(b.join(node, parse(perUser, "100/s"), 1)[0], randomKey)
-	gubernator, stream := b.gubernator(100, randomKey), b.bareStream(randomKey)
-	for _, callers := range []int{mostCallers, 64, 1} {
-		plain, pipelined := redis.turns(b, callers, redis_rate.PerSecond(100), randomKey)
-		s := b.interleave(node.metered(b.crowd(callers, sluice)), plain, pipelined, b.crowd(callers, gubernator), b.crowd(callers, stream))
-		best, name := bestRedis(s[1], s[2])
-		requireAnswers("Gubernator", s[3])
-		requireAnswers("the bare stream", s[4])
-		toRedis, toGubernator, toStream := s[0].rate/best.rate, s[0].rate/s[3].rate, s[0].rate/s[4].rate
-		r := row{
-			name:   "Random keys of a million, " + counted(callers, "caller"),
-			sluice: s[0].throughput() + "; leader's CPU " + span(s[0].cpu) + " each",
-			beside: fmt.Sprintf("%s (%.2f×), p99 %s; Gubernator %s/s (%.2f×); bare stream %s/s (%.2f×)",
-				name, toRedis, span(best.p99), figure(s[3].rate), toGubernator, figure(s[4].rate), toStream),
+	key := randomKeys(million / b.shrink)
+	node, redis, gubernator := b.cluster(1)[0], b.redis(), b.gubernator(1)[0]
+	sluice := byKey(b.join(node, parse(perUser, "100/s"), 1)[0], key)
+	native, scripted := redis.native(b, 100, time.Second, key), redis.scripted(b, redis_rate.PerSecond(100), key)
+	byGubernator := func(int) load.Ask {
+		return func() flow.Decision {
+			admitted, _, err := gubernator.ask(context.Background(), key(), 100, time.Second)
+			return answered(admitted, err)
 		}
-		switch callers {
-		case 1:
-			r.target, r.met = "≥ 0.85× bare stream", toStream >= 0.85
-		case 64:
-			r.target, r.met = "≥ 1.2× Redis", toRedis >= 1.2
-		default:
-			r.target, r.met = "≥ 2× Redis, 8× Gubernator", toRedis >= 2 && toGubernator >= 8
+	}
+	b.beginRace()
+	for _, callers := range b.crowds(1, 64, mostCallers) {
+		turn := func(s server, newCaller func(int) load.Ask) func() sample {
+			return s.metered(b.crowd(callers, newCaller))
 		}
-		b.add(r)
+		s := b.interleave(turn(node, sluice),
+			turn(redis.server, native[0]), turn(redis.server, native[1]),
+			turn(redis.server, scripted[0]), turn(redis.server, scripted[1]), turn(gubernator.server, byGubernator))
+		requireAnswers("Gubernator", s[5])
+		b.raced(callers, []string{"Sluice", "Redis, `INCREX`", "Redis, Lua", "Gubernator"}, s[0], faster(s[1], s[2]), faster(s[3], s[4]), s[5])
 	}
 }
 
-// memory weighs a million keys, none of which is idle.
-func (b *bench) memory() {
-	set := parse(perUser, "1/h")
-	var next atomic.Int64
-	nextKey := func() string { return keyName(int(next.Add(1)) % million) }
-	weigh := func(fill func() any) float64 {
-		before := liveHeap()
-		filled := fill()
-		defer runtime.KeepAlive(filled)
-		return (liveHeap()-before)/million - keyText
-	}
-	own := weigh(func() any {
-		controller := must(flow.New(set))
-		ask := byKey(controller, nextKey)(0)
-		for range million {
-			check(ask().Err())
-		}
-		return controller
-	})
-	var peer float64
-	b.scoped(func() {
-		peer = weigh(func() any {
-			store := must(memorystore.New(&memorystore.Config{Tokens: 1, Interval: time.Hour}))
-			b.cleanup(func() { check(store.Close(context.Background())) })
-			for range million {
-				_, _, _, _, err := store.Take(b.ctx, nextKey())
-				check(err)
+// replicated is keys on a window that is long enough to be checkpointed through Raft.
+func (b *bench) replicated() {
+	key := randomKeys(million / b.shrink)
+	nodes := b.cluster(3)
+	controller := b.join(nodes[0], parse(perUser, "100/h"), 1)[0]
+	leader, _ := b.leaderOf(nodes)
+	primary, replica := b.replicatedRedis()
+	native := primary.native(b, 100, time.Hour, key)
+	b.beginRace()
+	for _, callers := range b.crowds(64, mostCallers) {
+		// Each side goes on replicating after its turn. The pause keeps that out of the next one.
+		turn := func(s server, newCaller func(int) load.Ask) func() sample {
+			return func() sample {
+				defer b.sleep(b.slice * 3 / 5)
+				return s.metered(b.crowd(callers, newCaller))()
 			}
-			return store
-		})
-	})
-	b.add(row{
-		name: "A million `token-bucket` keys, local: heap beyond each key's text", sluice: figure(own) + " bytes",
-		beside: "sethvargo/go-limiter " + figure(peer) + " bytes", target: "≤ 100 bytes", met: own <= 100,
-	})
-
-	node := b.cluster(1)[0]
-	controller := b.join(node, set, 1)[0]
-	before := node.resident()
-	client := weigh(func() any {
-		for end := next.Load() + million; next.Load() < end; {
-			check(b.ctx.Err())
-			load.Run(b.ctx, load.Plan{Duration: 100 * time.Millisecond, Callers: mostCallers}, byKey(controller, nextKey))
 		}
-		b.sleep(time.Second) // for the last checkpoint
-		return controller
-	})
-	b.add(row{
-		name:   "The same keys, cluster",
-		sluice: fmt.Sprintf("client %s bytes of heap; leader %s bytes resident", figure(client), figure((node.resident()-before)/million-keyText)),
-	})
+		s := b.interleave(turn(leader, byKey(controller, key)), turn(primary.server, native[0]), turn(primary.server, native[1]))
+		b.raced(callers, []string{"Sluice, three nodes", "Redis, `INCREX`, with a replica and AOF"}, s[0], faster(s[1], s[2]))
+	}
+	check(replica.following(b.ctx))
+	if now, _ := b.leaderOf(nodes); now != leader {
+		check(fmt.Errorf("leadership moved from %s to %s under the load", leader.address, now.address))
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/pprof"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,29 +17,68 @@ import (
 )
 
 // bench is one run. Its methods panic with a failure on any error, which ends
-// the present case.
+// the present part.
 type bench struct {
 	ctx    context.Context
 	rounds int
 	slice  time.Duration // how long one contender runs in one round
+	shrink int           // divides the numbers of keys and clients
 	dir    string        // for binaries and data
-	sluice string        // the binary, once built
+	built  struct{ current, released version }
+
+	callers  int    // if not zero, the only number of callers in a race
+	profiles string // if not empty, the folder for CPU profiles
+	profiled int    // nodes so far
 
 	cleanups []func()
-	rows     []row
+	results  strings.Builder // of the present part
 }
 
-type benchCase struct {
-	name string
-	run  func(*bench)
+// part is a measurement with a place of its own in docs/performance.md.
+type part struct {
+	name     string
+	run      func(*bench)
+	optional bool
 }
 
-func allCases() []benchCase {
-	return []benchCase{
-		{"local", (*bench).local}, {"busy", (*bench).busy}, {"keys", (*bench).keys}, {"memory", (*bench).memory},
-		{"messages", (*bench).messages}, {"fleet", (*bench).fleet}, {"roles", (*bench).roles}, {"rules", (*bench).manyRules},
-		{"accuracy", (*bench).accuracy}, {"doors", (*bench).doors}, {"middleware", (*bench).middleware},
+func allParts() []part {
+	return []part{
+		{name: "keys", run: (*bench).keys},
+		{name: "replicated", run: (*bench).replicated},
+		{name: "memory", run: (*bench).memory},
+		{name: "owner", run: (*bench).ownerKilled},
+		{name: "local", run: (*bench).local},
+		{name: "busy", run: (*bench).busy},
+		{name: "local-keys", run: (*bench).localKeys},
+		{name: "usual", run: (*bench).usual},
+		{name: "rules", run: (*bench).manyRules},
+		{name: "middleware", run: (*bench).middleware},
+		{name: "doors", run: (*bench).doors},
+		{name: "roles", run: (*bench).roles},
+		{name: "accuracy", run: (*bench).accuracy},
+		{name: "messages", run: (*bench).messages},
+		{name: "fleet", run: (*bench).fleet},
+		{name: "idle", run: (*bench).idle},
+		{name: "scale", run: (*bench).scale, optional: true},
 	}
+}
+
+// choose returns the parts that a list names, in which "default" stands for all but the optional.
+func choose(list string) ([]part, error) {
+	picked, known := strings.Split(list, ","), []string{"default"}
+	var chosen []part
+	for _, p := range allParts() {
+		known = append(known, p.name)
+		if slices.Contains(picked, p.name) || !p.optional && slices.Contains(picked, "default") {
+			chosen = append(chosen, p)
+		}
+	}
+	for _, name := range picked {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no part %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return chosen, nil
 }
 
 func main() {
@@ -53,62 +92,79 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	var names []string
-	for _, c := range allCases() {
-		names = append(names, c.name)
+	var usual, optional []string
+	for _, p := range allParts() {
+		if p.optional {
+			optional = append(optional, p.name)
+		} else {
+			usual = append(usual, p.name)
+		}
 	}
 	b := &bench{ctx: ctx}
-	chosen := flag.String("cases", strings.Join(names, ","), "the cases to run")
+	list := flag.String("parts", "default", fmt.Sprintf("the parts to run, with commas: %s, or any of default, which is %s",
+		strings.Join(optional, ", "), strings.Join(usual, ", ")))
 	flag.IntVar(&b.rounds, "rounds", 5, "turns for each contender; the median is reported")
 	flag.DurationVar(&b.slice, "slice", 500*time.Millisecond, "the length of a turn that uses a server; others take a fifth")
-	page := flag.String("write", "", "also replace the results in this Markdown `file`")
-	profile := flag.String("cpuprofile", "", "write this process's CPU profile to a `file`")
-	child := flag.String("child", "", "play this part for another bench process")
+	flag.IntVar(&b.shrink, "shrink", 1, "divide the numbers of keys and of the fleet's clients by this, up to 100, to try the benchmark itself")
+	page := flag.String("write", "", "also replace the tables of these parts in a Markdown `file`")
+	flag.IntVar(&b.callers, "callers", 0, "race only this many callers in the parts keys and replicated")
+	flag.StringVar(&b.profiles, "profile", "", "write CPU profiles of this process and of each node to a `folder`; only the first contender of a row, Sluice, then runs")
+	child := flag.String("child", "", "play this role for another bench process")
 	flag.Parse()
 	if *child != "" {
 		return catch(func() { b.play(*child, flag.Args()) })
 	}
-	picked := strings.Split(*chosen, ",")
-	for _, name := range picked {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("there is no case %q; choose from %s", name, strings.Join(names, ", "))
-		}
+	parts, err := choose(*list)
+	if err != nil {
+		return err
 	}
-	if b.rounds < 1 || b.slice <= 0 || flag.NArg() > 0 {
-		return errors.New("-rounds and -slice must be above zero, and there are no arguments")
+	if b.rounds < 1 || b.slice <= 0 || b.shrink < 1 || b.shrink > 100 || flag.NArg() > 0 {
+		return errors.New("-rounds and -slice must be above zero, -shrink from 1 to 100, and there are no arguments")
+	}
+	if b.callers < 0 || *page != "" && (b.callers != 0 || b.profiles != "") {
+		return errors.New("-callers must be above zero, and neither it nor -profile goes with -write")
 	}
 	return catch(func() {
-		if *profile != "" {
-			file := must(os.Create(*profile))
-			defer file.Close()
-			check(pprof.StartCPUProfile(file))
-			defer pprof.StopCPUProfile()
+		if *page != "" {
+			checkPlaces(must(os.ReadFile(*page)), parts)
+		}
+		if b.profiles != "" {
+			b.profiles = must(filepath.Abs(b.profiles))
+			check(os.MkdirAll(b.profiles, 0o755))
+			defer profile(filepath.Join(b.profiles, "client.prof"))()
 		}
 		b.dir = must(os.MkdirTemp("", "sluice-bench"))
 		defer os.RemoveAll(b.dir)
 		began := time.Now()
-		err := b.runCases(picked)
-		results := b.markdown(time.Since(began))
-		fmt.Print(results)
+		err := b.runParts(parts, func(results map[string]string) {
+			if *page != "" {
+				check(os.WriteFile(*page, publish(must(os.ReadFile(*page)), results, b.caption(time.Since(began))), 0o644))
+			}
+		})
+		fmt.Print(b.caption(time.Since(began)))
 		check(err)
-		if *page != "" {
-			check(os.WriteFile(*page, must(splice(must(os.ReadFile(*page)), results)), 0o644))
-		}
 	})
 }
 
-// runCases goes on after a case that fails, and returns the failures.
-func (b *bench) runCases(picked []string) error {
+// runParts prints each part's tables as it ends, and gives save all the tables so
+// far, by name. It goes on after a part that fails.
+func (b *bench) runParts(parts []part, save func(map[string]string)) error {
+	results := map[string]string{}
 	var failures []error
-	for _, c := range allCases() {
-		if !slices.Contains(picked, c.name) || b.ctx.Err() != nil {
-			continue
+	for _, p := range parts {
+		if b.ctx.Err() != nil {
+			break
 		}
 		began := time.Now()
-		if err := catch(func() { b.scoped(func() { c.run(b) }) }); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
+		b.results.Reset()
+		if err := catch(func() { b.scoped(func() { p.run(b) }) }); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
+		} else {
+			results[p.name] = b.results.String()
+			save(results)
 		}
-		fmt.Fprintf(os.Stderr, "%s took %v\n", c.name, time.Since(began).Round(time.Second))
+		fmt.Printf("### %s\n\n%s\n", p.name, &b.results)
+		fmt.Fprintf(os.Stderr, "%s took %v\n", p.name, time.Since(began).Round(time.Second))
 	}
 	return errors.Join(append(failures, b.ctx.Err())...)
 }

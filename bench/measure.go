@@ -29,6 +29,9 @@ func (s sample) ns() float64 { return 1e9 / s.rate }
 // so that a drift in the machine's speed falls on all alike.
 func (b *bench) interleave(contenders ...func() sample) []sample {
 	turns := make([][]sample, len(contenders))
+	if b.profiles != "" {
+		contenders = contenders[:1]
+	}
 	for round := range b.rounds + 1 {
 		for i, turn := range contenders {
 			check(b.ctx.Err())
@@ -38,8 +41,8 @@ func (b *bench) interleave(contenders ...func() sample) []sample {
 			}
 		}
 	}
-	results := make([]sample, len(contenders))
-	for i, samples := range turns {
+	results := make([]sample, len(turns))
+	for i, samples := range turns[:len(contenders)] {
 		results[i] = sample{
 			rate:   median(samples, func(s sample) float64 { return s.rate }),
 			allocs: median(samples, func(s sample) float64 { return s.allocs }),
@@ -103,7 +106,9 @@ func acquiring(controller *flow.Controller, resource string, admitted bool, sour
 	ctx := context.Background()
 	return func(n int) (intended int) {
 		for range n {
-			if d := controller.Acquire(ctx, flow.Request{Resource: resource}); d.Allowed == admitted && d.Source == source {
+			d := controller.Acquire(ctx, flow.Request{Resource: resource})
+			d.Done(nil)
+			if d.Allowed == admitted && d.Source == source {
 				intended++
 			}
 		}
@@ -141,7 +146,7 @@ func answered(admitted bool, err error) flow.Decision {
 	return flow.Decision{Allowed: admitted, Source: flow.SourceCluster}
 }
 
-// requireAnswers fails a case in which a peer's figure would be of its errors.
+// requireAnswers fails a part in which a peer's figure would be of its errors.
 func requireAnswers(name string, s sample) {
 	if s.stray > s.all/20 {
 		check(fmt.Errorf("%s did not answer %.0f of %.0f requests as intended", name, s.stray, s.all))

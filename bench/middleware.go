@@ -36,6 +36,7 @@ func requesting(handler http.Handler, path string) loop {
 
 func (b *bench) middleware() {
 	var noContent http.HandlerFunc = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }
+	b.table("Middleware around", "Route", "The bare mux", "Added without headers", "Added with them")
 	for _, c := range []struct {
 		around, pattern, path string
 	}{{"a mux", "GET /cart", "/cart"}, {"a mux", "GET /items/{id}", "/items/7"}, {"one route", "GET /items/{id}", "/items/7"}} {
@@ -58,11 +59,6 @@ func (b *bench) middleware() {
 		if float64(controller.Stats().Rules[0].Admitted) < s[1].all+s[2].all {
 			check(fmt.Errorf("the rule did not count the requests for %s", c.path))
 		}
-		cost := s[1].ns() - s[0].ns()
-		b.add(row{
-			name:   fmt.Sprintf("HTTP middleware around %s, `%s`", c.around, c.pattern),
-			sluice: fmt.Sprintf("adds %s; %s with the headers", span(cost), span(s[2].ns()-s[0].ns())),
-			beside: "the bare mux " + span(s[0].ns()), target: "< 300 ns without the headers", met: cost < 300,
-		})
+		b.row(c.around, "`"+c.pattern+"`", span(s[0].ns()), span(s[1].ns()-s[0].ns()), span(s[2].ns()-s[0].ns()))
 	}
 }

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
+	"time"
 
-	"github.com/go-redis/redis_rate/v10"
+	"github.com/sethvargo/go-limiter/memorystore"
 
 	"github.com/sluice/sluice/flow"
 )
@@ -16,59 +19,98 @@ type regime struct {
 }
 
 func regimes() []regime {
-	return []regime{{"admitted", 1_000_000_000, true}, {"refused", 1000, false}}
+	return []regime{{"admitted", unreached, true}, {"refused", 1000, false}}
 }
 
 const oneRule = "rules: [{resource: %s, limit: %d/s}]"
 
-// noAllocations leaves room for those of the harness, and of refills and
-// reports in the background.
-const noAllocations = 0.005
-
 func (b *bench) local() {
+	b.table("Calls are", "Goroutines", "Sluice", "Allocations", "x/time/rate", "Sluice's time over that", "sentinel-golang")
 	for _, r := range regimes() {
 		controller := must(flow.New(parse(oneRule, r.name, r.perSecond)))
 		b.loadSentinel(r.perSecond, r.name)
-		for i, most := range []float64{0.85, 0.7} {
-			n := i + 1
-			s := b.interleave(
-				b.spin(n, acquiring(controller, r.name, r.admitted, flow.SourceLocal)), b.spin(n, allowing(r.perSecond, r.admitted)),
-				b.spin(n, entering(r.name, r.admitted)), b.spin(n, localFloor(r.name)))
+		for _, n := range []int{1, 2} {
+			s := b.interleave(b.spin(n, acquiring(controller, r.name, r.admitted, flow.SourceLocal)),
+				b.spin(n, allowing(r.perSecond, r.admitted)), b.spin(n, entering(r.name, r.admitted)))
+			requireAnswers("Sluice", s[0])
 			requireAnswers("x/time/rate", s[1])
 			requireAnswers("sentinel-golang", s[2])
-			ratio := s[0].ns() / s[1].ns()
-			b.add(row{
-				name:   fmt.Sprintf("Local rule, %s, %s", r.name, counted(n, "goroutine")),
-				sluice: fmt.Sprintf("%s, %.2f allocations", span(s[0].ns()), s[0].allocs),
-				beside: fmt.Sprintf("x/time/rate %s (%.2f×); sentinel-golang %s; floor %s", span(s[1].ns()), ratio, span(s[2].ns()), span(s[3].ns())),
-				target: fmt.Sprintf("≤ %v×, no allocation", most), met: ratio <= most && s[0].allocs < noAllocations,
-			})
+			b.row(r.name, whole(n), span(s[0].ns()), s[0].allocations(), span(s[1].ns()), times(s[0].ns()/s[1].ns()), span(s[2].ns()))
 		}
 	}
 }
 
 func (b *bench) busy() {
-	node, redis := b.cluster(1)[0], b.redis()
+	node := b.cluster(1)[0]
+	b.table("Calls are", "Goroutines", "Sluice", "Allocations", "By fallback", "x/time/rate", "Sluice's time over that")
 	for _, r := range regimes() {
 		controller := b.join(node, parse("namespace: %s\n"+oneRule, r.name, r.name, r.perSecond), 1)[0]
-		run := acquiring(controller, r.name, r.admitted, flow.SourceCluster)
-		plain, pipelined := redis.turns(b, mostCallers, redis_rate.PerSecond(r.perSecond), func() string { return r.name })
-		s := b.interleave(
-			b.spin(1, run), b.spin(1, allowing(r.perSecond, r.admitted)),
-			b.spin(2, run), b.spin(2, allowing(r.perSecond, r.admitted)), plain, pipelined)
-		best, name := bestRedis(s[4], s[5])
-		stats := controller.Stats().Rules[0]
-		for i := range 2 {
-			own, peer := s[2*i], s[2*i+1]
-			requireAnswers("x/time/rate", peer)
-			ratio := own.ns() / peer.ns()
-			b.add(row{
-				name: fmt.Sprintf("Busy cluster rule, %s, %s", r.name, counted(i+1, "goroutine")),
-				sluice: fmt.Sprintf("%s, %.2f allocations", span(own.ns()), own.allocs) +
-					uncounted(float64(stats.Fallback), float64(stats.Admitted+stats.Refused)),
-				beside: fmt.Sprintf("x/time/rate %s (%.2f×); %s (%s× its rate)", span(peer.ns()), ratio, name, figure(own.rate/best.rate)),
-				target: "≤ 1.3×, no allocation", met: ratio <= 1.3 && own.allocs < noAllocations,
-			})
+		for _, n := range []int{1, 2} {
+			before := controller.Stats().Rules[0]
+			s := b.interleave(b.spin(n, acquiring(controller, r.name, r.admitted, flow.SourceCluster)), b.spin(n, allowing(r.perSecond, r.admitted)))
+			requireAnswers("x/time/rate", s[1])
+			after := controller.Stats().Rules[0]
+			fallback := percent(float64(after.Fallback-before.Fallback), float64(after.Admitted+after.Refused-before.Admitted-before.Refused))
+			b.row(r.name, whole(n), span(s[0].ns()), s[0].allocations(), fallback, span(s[1].ns()), times(s[0].ns()/s[1].ns()))
 		}
 	}
+}
+
+// localKeys has each goroutine go through the keys from a random one on.
+func (b *bench) localKeys() {
+	const perKey = 100_000 // a second, which no key reaches
+	keys := make([]string, 10_000)
+	for i := range keys {
+		keys[i] = keyName(i)
+	}
+	store := must(memorystore.New(&memorystore.Config{Tokens: perKey, Interval: time.Second}))
+	b.cleanup(func() { check(store.Close(context.Background())) })
+	taking := func(n int) (intended int) {
+		first := rand.IntN(len(keys))
+		for i := range n {
+			if _, _, _, ok, err := store.Take(context.Background(), keys[(first+i)%len(keys)]); ok && err == nil {
+				intended++
+			}
+		}
+		return intended
+	}
+	b.table("Mode", "Goroutines", "Sluice", "Allocations", "sethvargo/go-limiter", "Sluice's time over that")
+	for _, mode := range []string{"default", "token-bucket"} {
+		controller := must(flow.New(parse("rules: [{resource: login, per: user, mode: %s, limit: %d/s}]", mode, perKey)))
+		asking := func(n int) (intended int) {
+			first, labels := rand.IntN(len(keys)), map[string]string{}
+			for i := range n {
+				labels["user"] = keys[(first+i)%len(keys)]
+				d := controller.Acquire(context.Background(), flow.Request{Resource: "login", Labels: labels})
+				d.Done(nil)
+				if d.Allowed && d.Rule != "" {
+					intended++
+				}
+			}
+			return intended
+		}
+		for _, n := range []int{1, 2} {
+			s := b.interleave(b.spin(n, asking), b.spin(n, taking))
+			requireAnswers("Sluice", s[0])
+			requireAnswers("go-limiter", s[1])
+			b.row(fmt.Sprintf("`%s`", mode), whole(n), span(s[0].ns()), s[0].allocations(), span(s[1].ns()), times(s[0].ns()/s[1].ns()))
+		}
+	}
+}
+
+// usual times a request that meets three rules, in this tree and in the release.
+func (b *bench) usual() {
+	turn := func(v version) func() sample {
+		probe := b.converse(v.command("probe", "usual"))
+		return func() sample {
+			var figures [2]float64
+			check(probe.in.Encode(b.slice / 2))
+			check(probe.out.Decode(&figures))
+			return sample{rate: figures[0], allocs: figures[1]}
+		}
+	}
+	s := b.interleave(turn(b.current()), turn(b.released()))
+	b.table("Version", "Time", "Allocations", "This version's time over that")
+	b.row(thisVersion, span(s[0].ns()), s[0].allocations(), "")
+	b.row(theRelease, span(s[1].ns()), s[1].allocations(), times(s[0].ns()/s[1].ns()))
 }

@@ -2,9 +2,10 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -14,13 +15,14 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 )
 
-// server is a process that a case started.
+// server is a process that a part started.
 type server struct {
 	address string
+	data    string // a node's directory
 	*process.Process
 }
 
-// start runs a command until the case ends.
+// start runs a command until the part ends.
 func (b *bench) start(cmd *exec.Cmd) *process.Process {
 	var log bytes.Buffer
 	cmd.Stderr, cmd.Dir = &log, b.dir
@@ -37,21 +39,33 @@ func (b *bench) start(cmd *exec.Cmd) *process.Process {
 
 // listening starts a server and waits until its port is open.
 func (b *bench) listening(address string, cmd *exec.Cmd) server {
-	s := server{address, b.start(cmd)}
-	b.await(cmd.Path+" to listen", func() error {
-		conn, err := net.Dial("tcp", address)
+	s := server{address: address, Process: b.start(cmd)}
+	b.awaitPort(s)
+	return s
+}
+
+func (b *bench) awaitPort(s server) {
+	b.await("a server to listen", func() error {
+		conn, err := net.Dial("tcp", s.address)
 		if err != nil {
 			return err
 		}
 		return conn.Close()
 	})
-	return s
 }
 
+// patience is how long the benchmark waits for something that is bound to happen.
+const patience = 20 * time.Second
+
 func (b *bench) await(what string, try func() error) {
-	deadline := time.Now().Add(20 * time.Second)
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	b.until(ctx, what, try)
+}
+
+func (b *bench) until(ctx context.Context, what string, try func() error) {
 	for err := try(); err != nil; err = try() {
-		if time.Now().After(deadline) {
+		if ctx.Err() != nil {
 			check(fmt.Errorf("waiting for %s: %w", what, err))
 		}
 		b.sleep(10 * time.Millisecond)
@@ -75,33 +89,37 @@ func freeAddresses(n int) (addresses []string) {
 	return addresses
 }
 
-// self is the command that runs this program in one of its parts.
-func self(part string, args ...string) *exec.Cmd {
-	return exec.Command(must(os.Executable()), append([]string{"-child", part}, args...)...)
+// self is the command that runs this program in one of its roles.
+func self(role string, args ...string) *exec.Cmd {
+	return exec.Command(must(os.Executable()), append([]string{"-child", role}, args...)...)
 }
 
-// serving starts a part that serves on an address.
-func (b *bench) serving(part string) server {
-	addresses := freeAddresses(2)
-	cmd := self(part, addresses...)
-	must(cmd.StdinPipe())
-	return b.listening(addresses[0], cmd)
+// child is a process that reads and writes JSON. It ends with its standard
+// input, so none outlives the run.
+type child struct {
+	server
+	in  *json.Encoder
+	out *json.Decoder
 }
 
-// play is the other side of self. A part ends with its standard input, so none
-// outlives the run.
-func (b *bench) play(part string, args []string) {
-	switch part {
+func (b *bench) converse(cmd *exec.Cmd) child {
+	c := child{in: json.NewEncoder(must(cmd.StdinPipe())), out: json.NewDecoder(must(cmd.StdoutPipe()))}
+	c.Process = b.start(cmd)
+	return c
+}
+
+// play is the other side of self.
+func (b *bench) play(role string, args []string) {
+	switch role {
 	case "gubernator":
 		serveGubernator(b.ctx, args[0], args[1])
-	case "stream":
-		serveBareStream(args[0])
+	case "node":
+		b.serveProfiled(args[0], args[1:])
 	case "application":
 		b.application(args[0], args[1:])
 	default:
-		check(errors.New("there is no part " + part))
+		check(errors.New("there is no role " + role))
 	}
-	must(io.Copy(io.Discard, os.Stdin))
 }
 
 func output(cmd *exec.Cmd) string {

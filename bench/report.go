@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -14,33 +13,25 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/sluice/sluice/internal/testrig/page"
 )
 
-// row is one line of the results.
-type row struct {
-	name, sluice, beside, target string
-	met                          bool // if it has a target
+// table begins a table of the present part.
+func (b *bench) table(columns ...string) {
+	if b.results.Len() > 0 {
+		b.results.WriteString("\n")
+	}
+	b.row(columns...)
+	b.results.WriteString(strings.Repeat("|---", len(columns)) + "|\n")
 }
 
-func (b *bench) add(r row) { b.rows = append(b.rows, r) }
+func (b *bench) row(cells ...string) { fmt.Fprintf(&b.results, "| %s |\n", strings.Join(cells, " | ")) }
 
-func (b *bench) markdown(took time.Duration) string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "`%s` on %s. Medians of %s; the run took %v.\n\n",
-		strings.Join(append([]string{"go run ."}, os.Args[1:]...), " "), hardware(), counted(b.rounds, "round"), took.Round(time.Second))
-	out.WriteString("| Case | Sluice | Beside it | Target | |\n|---|---|---|---|---|\n")
-	for _, r := range b.rows {
-		var verdict string
-		switch {
-		case r.target == "":
-		case r.met:
-			verdict = "met"
-		default:
-			verdict = "**missed**"
-		}
-		fmt.Fprintf(&out, "| %s | %s | %s | %s | %s |\n", r.name, r.sluice, r.beside, r.target, verdict)
-	}
-	return out.String()
+// caption says how figures were made.
+func (b *bench) caption(took time.Duration) string {
+	return fmt.Sprintf("These figures are from `%s` on %s. The run took %v, and contenders had %s.\n",
+		strings.Join(append([]string{"go run ."}, os.Args[1:]...), " "), hardware(), took.Round(time.Second), counted(b.rounds, "round"))
 }
 
 func hardware() string {
@@ -48,16 +39,31 @@ func hardware() string {
 		float64(must(mem.VirtualMemory()).Total)/(1<<30), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
-const resultsBegin, resultsEnd = "<!-- results -->\n", "<!-- end of results -->\n"
+// captionPlace is where a page says how the default parts were run.
+const captionPlace = "run"
 
-// splice puts results between a page's two marks.
-func splice(page []byte, results string) ([]byte, error) {
-	before, rest, _ := bytes.Cut(page, []byte(resultsBegin))
-	_, after, ok := bytes.Cut(rest, []byte(resultsEnd))
-	if !ok {
-		return nil, fmt.Errorf("the page lacks the lines %q and %q", resultsBegin, resultsEnd)
+// checkPlaces fails before a run whose results could not be written.
+func checkPlaces(text []byte, parts []part) {
+	must(page.Write(text, captionPlace, ""))
+	for _, p := range parts {
+		must(page.Write(text, p.name, ""))
 	}
-	return slices.Concat(before, []byte(resultsBegin+results+"\n"+resultsEnd), after), nil
+}
+
+// publish writes the tables of one run into a page. A table that the page's one
+// caption would not describe gets a caption of its own.
+func publish(text []byte, results map[string]string, caption string) []byte {
+	complete := !slices.ContainsFunc(allParts(), func(p part) bool { return !p.optional && results[p.name] == "" })
+	if complete {
+		text = must(page.Write(text, captionPlace, caption))
+	}
+	for name, tables := range results {
+		if !complete {
+			tables += "\n" + caption
+		}
+		text = must(page.Write(text, name, tables))
+	}
+	return text
 }
 
 // figure writes three significant digits, with thousands separated.
@@ -90,18 +96,18 @@ func counted(n int, noun string) string {
 	return whole(n) + " " + noun
 }
 
-// uncounted tells of decisions that fallback made, which no figure includes.
-func uncounted(fallback, all float64) string {
-	if fallback == 0 {
-		return ""
+func seconds(d time.Duration) string { return figure(d.Seconds()) + " s" }
+
+func megabytes(size float64) string { return figure(size/1e6) + " MB" }
+
+func times(ratio float64) string { return fmt.Sprintf("%.2f", ratio) }
+
+func percent(part, all float64) string {
+	if part == 0 {
+		return "0%"
 	}
-	return fmt.Sprintf("; %s%% by fallback, not counted", figure(100*fallback/all))
+	return figure(100*part/all) + "%"
 }
 
-// included tells of decisions that fallback made, which a figure does include.
-func included(fallback, all float64) string {
-	if fallback == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (fallback decided %s%%)", figure(100*fallback/all))
-}
+// allocations rounds away those of the harness, and of refills and reports in the background.
+func (s sample) allocations() string { return strings.TrimSuffix(fmt.Sprintf("%.2f", s.allocs), ".00") }

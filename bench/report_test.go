@@ -1,14 +1,34 @@
 package main
 
-import "testing"
+import (
+	"os"
+	"strings"
+	"testing"
+)
 
-func TestSpliceReplacesOnlyTheResults(t *testing.T) {
-	got, err := splice([]byte("a\n"+resultsBegin+"old\n"+resultsEnd+"b\n"), "new\n")
-	if want := "a\n" + resultsBegin + "new\n\n" + resultsEnd + "b\n"; err != nil || string(got) != want {
-		t.Errorf("got %q, %v", got, err)
+func TestEveryTableOfTheManualSaysWhichRunMadeIt(t *testing.T) {
+	page, err := os.ReadFile("../docs/performance.md")
+	if err != nil {
+		t.Fatal(err)
 	}
-	if _, err := splice([]byte("a\n"+resultsBegin), "new\n"); err == nil {
-		t.Error("a page without the end mark was accepted")
+	all := map[string]string{}
+	for _, p := range allParts() {
+		all[p.name] = "| table |\n"
+	}
+	if err := catch(func() { page = publish(page, all, "first run\n") }); err != nil {
+		t.Fatal(err)
+	}
+	got := string(publish(page, map[string]string{"keys": "| newer |\n"}, "second run\n"))
+	if strings.Count(got, "first run") != 1 || !strings.Contains(got, "| newer |\n\nsecond run\n") || strings.Count(got, "| table |") != len(all)-1 {
+		t.Error(got)
+	}
+}
+
+func TestTheDefaultLeavesOutWhatIsOptional(t *testing.T) {
+	for list, want := range map[string]int{"default": len(allParts()) - 1, "default,scale": len(allParts()), "keys,keys": 1, "keys,nonesuch": 0} {
+		if parts, err := choose(list); len(parts) != want || (err != nil) != (want == 0) {
+			t.Errorf("%s: %d parts, %v", list, len(parts), err)
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func (b *bench) application(role string, addresses []string) {
 		case "":
 			b.sleep(2 * time.Second)
 		case "login":
-			r = b.offer(applicationRate, 3*time.Second, byKey(controller, randomKey))
+			r = b.offer(applicationRate, 3*time.Second, byKey(controller, randomKeys(million)))
 		default:
 			r = b.offer(applicationRate, 3*time.Second, anyOf([]*flow.Controller{controller}, resource))
 		}
@@ -74,15 +74,12 @@ func ownCPU() time.Duration {
 // of theirs, and one with local rules to show what the harness itself costs.
 func (b *bench) roles() {
 	type application struct {
-		in     *json.Encoder
-		out    *json.Decoder
+		child
 		shifts []shift
 	}
 	var all []*application
 	start := func(args ...string) {
-		cmd := self("application", args...)
-		all = append(all, &application{in: json.NewEncoder(must(cmd.StdinPipe())), out: json.NewDecoder(must(cmd.StdoutPipe()))})
-		b.start(cmd)
+		all = append(all, &application{child: b.converse(self("application", args...))})
 	}
 	peers := freeAddresses(3)
 	for _, address := range peers {
@@ -107,13 +104,11 @@ func (b *bench) roles() {
 	if at < 0 || must(client.Status(b.ctx)).Leader != leader {
 		check(errors.New("the leader changed"))
 	}
-	names := []string{"as embedded leader", "as embedded follower", "as plain client", "with no cluster"}
+	names := []string{"An embedded leader", "An embedded follower", "A plain client", "Without a cluster"}
+	cpu := func(s shift) string { return fmt.Sprintf("%.1f%%", s.CPU) }
+	b.table("The application is", "CPU, idle", "CPU, one rule", "p99, one rule", "CPU, random keys", "p99, random keys", "By fallback")
 	for i, a := range []*application{all[at], all[(at+1)%len(peers)], all[3], all[4]} {
 		idle, busy, keys := a.shifts[1], a.shifts[2], a.shifts[3]
-		b.add(row{
-			name: "An application at 2,000/s " + names[i],
-			sluice: fmt.Sprintf("one rule: p99 %s, %.1f%% of a core; random keys: p99 %s, %.1f%%; idle %.2f%%",
-				span(busy.P99), busy.CPU, span(keys.P99), keys.CPU, idle.CPU) + included(busy.Fallback+keys.Fallback, busy.All+keys.All),
-		})
+		b.row(names[i], cpu(idle), cpu(busy), span(busy.P99), cpu(keys), span(keys.P99), percent(busy.Fallback+keys.Fallback, busy.All+keys.All))
 	}
 }
