@@ -21,6 +21,7 @@ type Node struct {
 	Worker          *Worker // the latest application, if the node is embedded
 	Address, Listen string  // these differ behind a proxy
 	Dir             string
+	Released        bool // Start runs the binary that [BuildRelease] made
 
 	rig   *Rig
 	name  string
@@ -39,7 +40,7 @@ func (n *Node) Start(args ...string) {
 	if n.host != nil {
 		args = append(args, "--insecure") // the network has no way in
 	}
-	n.Process = n.rig.start(n.name, n.rig.command(n.host, "sluice", args...))
+	n.Process = n.rig.start(n.name, n.rig.command(n.host, program("sluice", n.Released), args...))
 }
 
 // Embed runs an application with the node embedded in it.

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// Proxy stands at a node's advertised address. It can delay gRPC, which
-// carries tokens, while Raft passes untouched and the leader stays the leader.
+// Proxy stands at a node's advertised address. It can delay gRPC and the
+// token stream, while Raft passes untouched and the leader stays the leader.
 type Proxy struct {
 	target string
 	delay  atomic.Int64
@@ -46,7 +46,7 @@ func (n *Node) Proxy() *Proxy {
 	return p
 }
 
-// Delay holds back each of the node's gRPC answers for d.
+// Delay holds back each of the node's answers to clients for d.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 func (p *Proxy) serve(ctx context.Context, caller net.Conn) {
@@ -57,7 +57,7 @@ func (p *Proxy) serve(ctx context.Context, caller net.Conn) {
 	context.AfterFunc(ctx, func() { _ = caller.Close() })
 	in := bufio.NewReader(caller)
 	first, err := in.Peek(3)
-	isGRPC := string(first) == "PRI" // HTTP/2's preface
+	fromClient := string(first) == "PRI" || string(first) == "GET" // HTTP/2's preface, or an Upgrade
 	if err != nil {
 		return
 	}
@@ -70,7 +70,7 @@ func (p *Proxy) serve(ctx context.Context, caller net.Conn) {
 		_, _ = io.Copy(node, in)
 		cancel()
 	})
-	if !isGRPC {
+	if !fromClient {
 		_, _ = io.Copy(caller, node)
 		return
 	}

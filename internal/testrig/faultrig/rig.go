@@ -11,28 +11,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"time"
 )
 
 // Patience is how long a rig waits for something that is bound to happen.
 const Patience = 45 * time.Second
-
-const module = "github.com/sluice/sluice/"
-
-// Build compiles the sluice binary, the worker and any further packages of this
-// module into dir. The working directory must be inside the module.
-func Build(ctx context.Context, dir string, packages ...string) error {
-	args := []string{"build", "-buildvcs=false", "-o", dir, module + "cmd/sluice", module + "internal/testrig/faultrig/worker"}
-	for _, p := range packages {
-		args = append(args, module+p)
-	}
-	if out, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, out)
-	}
-	return nil
-}
 
 // Script is what a rig needs of a test or a scenario; *testing.T is one. A rig
 // reports every failure through Fatalf, which does not return.

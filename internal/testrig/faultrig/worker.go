@@ -10,8 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/testrig/faultrig/calls"
 )
 
-// Worker is an application that makes calls when told to, through a token
-// client or an embedded node.
+// Worker is an application that makes calls when told to, through token
+// clients or an embedded node.
 type Worker struct {
 	*Process
 	host  *host
@@ -30,7 +30,7 @@ func (r *Rig) startWorker(name string, on *host, config WorkerConfig) *Worker {
 	config.Name, config.CallsFile = name, r.Path(r.name("calls"))
 	argument, err := json.Marshal(config)
 	r.Must(err)
-	cmd := r.command(on, "worker", string(argument))
+	cmd := r.command(on, program("worker", config.Released), string(argument))
 	in, err := cmd.StdinPipe()
 	r.Must(err)
 	out, err := cmd.StdoutPipe()
@@ -51,8 +51,8 @@ func (w *Worker) call(method string, argument, reply any) {
 	}
 }
 
-// Offer starts a load, or changes it.
-func (w *Worker) Offer(load Load) { w.call("Offer", load, new(bool)) }
+// Offer starts loads, or changes them.
+func (w *Worker) Offer(loads ...Load) { w.call("Offer", loads, new(bool)) }
 
 // Rest ends all loads, and returns the number of calls that then hang for 3 s.
 func (w *Worker) Rest() (hung int) {
@@ -69,6 +69,19 @@ func (w *Worker) Take(batch Batch) (made calls.Log) {
 	w.rig.Helper()
 	w.call("Take", batch, &made)
 	return made
+}
+
+// Sweep returns how many of its calls were admitted. They are not in the worker's log.
+func (w *Worker) Sweep(sweep Sweep) (admitted int) {
+	w.rig.Helper()
+	w.call("Sweep", sweep, &admitted)
+	return admitted
+}
+
+// LiveHeap collects the worker's garbage, and returns the bytes that are left.
+func (w *Worker) LiveHeap() uint64 {
+	w.call("Collect", true, new(bool))
+	return w.Status().LiveHeap
 }
 
 // Status asks the worker how it is.

@@ -33,9 +33,24 @@ func (t *trial) limitHeld() {
 	t.lowerBound(t.ended)
 }
 
-func (t *trial) callsAnswered() {
-	t.exactly(fmt.Sprintf("Calls that failed or hung, of %d", len(t.all)), len(t.all.Where(calls.Failed))+t.hung, 0)
-	t.within("Longest call", t.all.Longest(), longestCall)
+func (t *trial) callsAnswered() { t.answered("", t.all, t.hung) }
+
+// answered checks that calls neither failed nor waited long.
+func (t *trial) answered(prefix string, log calls.Log, hung int) {
+	t.routinely(func() {
+		t.exactly(fmt.Sprintf("%sCalls that failed or hung, of %d", prefix, len(log)), len(log.Where(calls.Failed))+hung, 0)
+		t.within(prefix+"Longest call", log.Longest(), longestCall)
+	})
+}
+
+// summarize gives a fault of the usual fleet its line in the manual.
+func (t *trial) summarize() {
+	admitted := t.admitted()
+	t.summary = append(t.summary, []string{
+		fmt.Sprint(admitted.Most(time.Second)),
+		fmt.Sprint(admitted.Least(5*time.Second, t.began, t.ended), " to ", admitted.Most(5*time.Second)),
+		duration(t.all.Longest()), duration(t.worst(t.began, t.ended, calls.Log.InFallback)),
+	})
 }
 
 // upperBounds allows an excess in each second over the usual.

@@ -27,13 +27,18 @@ func perSecond(count int) string {
 	return fmt.Sprintf("rules:\n  - {resource: %s, limit: %d/s}\n", resource, count)
 }
 
-// serve starts three servers, unless the scenario has made places for them, and five clients.
-func (t *trial) serve(file string) {
+// startServers starts three, unless the scenario has made places for them.
+func (t *trial) startServers() {
 	if t.nodes == nil {
 		t.nodes = t.Cluster(servers)
 	}
 	t.nodes.Start()
 	t.nodes.AwaitReady()
+}
+
+// serve starts the servers and five clients.
+func (t *trial) serve(file string) {
+	t.startServers()
 	t.revision = t.nodes.Push(file)
 	t.join(clients)
 }
@@ -99,6 +104,16 @@ func (t *trial) mark(label string) calls.Instant {
 	t.marks = append(t.marks, plot.Mark{X: (now - t.began).Seconds(), Label: label})
 	return now
 }
+
+// judgeOnly leaves one load in the logs that the checks of the limit read.
+func (t *trial) judgeOnly(load uint8) {
+	for i, log := range t.logs {
+		t.logs[i] = log.Where(ofLoad(load))
+	}
+	t.all = calls.Merge(t.logs...)
+}
+
+func ofLoad(id uint8) func(calls.Call) bool { return func(c calls.Call) bool { return c.Load == id } }
 
 // finish ends the load after a last stretch, and reads every worker's calls.
 func (t *trial) finish(after time.Duration) {

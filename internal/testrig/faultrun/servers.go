@@ -91,12 +91,18 @@ func leaderPaused(t *trial) {
 	t.recovered("the pause begins", paused, 5*time.Second+returnWithin)
 }
 
-func leaderSlow(t *trial) {
+// behindProxies makes places for the servers, each behind a proxy.
+func (t *trial) behindProxies() map[*faultrig.Node]*faultrig.Proxy {
 	t.nodes = t.Cluster(servers)
 	proxies := map[*faultrig.Node]*faultrig.Proxy{}
 	for _, n := range t.nodes {
 		proxies[n] = n.Proxy()
 	}
+	return proxies
+}
+
+func leaderSlow(t *trial) {
+	proxies := t.behindProxies()
 	t.serve(perSecond(limit))
 	t.overload()
 	proxy := proxies[t.nodes.Leader()]

@@ -22,7 +22,7 @@ const (
 
 func soakScenario(span time.Duration) scenario {
 	return scenario{
-		name: "soak", title: fmt.Sprintf("Faults for %g minutes", span.Minutes()),
+		name: "soak", place: soakPlace, title: fmt.Sprintf("Faults for %g minutes", span.Minutes()),
 		play: func(t *trial) { soak(t, span) },
 	}
 }
@@ -35,6 +35,7 @@ func soak(t *trial, span time.Duration) {
 	flooder := t.Client(faultrig.WorkerConfig{Servers: t.nodes.Addresses()})
 	flooder.AwaitRevision(t.revision)
 	flooder.Offer(faultrig.Load{Resource: "flood", Rate: floodRate, Keys: keys, Unrecorded: true})
+	customers := t.startCustomers()
 	t.overload()
 
 	gauges := newGauges(t, flooder)
@@ -47,11 +48,13 @@ func soak(t *trial, span time.Duration) {
 	}
 	t.finish(0)
 	t.hung += flooder.Rest()
+	customers.rest()
 
 	t.note("Faults", fmt.Sprint(count))
 	t.note("Keys in the rule of 1000/d", fmt.Sprint(keys))
 	t.limitHeld()
 	t.note("Time in fallback, worst client", duration(t.worst(t.began, t.ended, calls.Log.InFallback)))
+	t.judgeCustomers(customers)
 	t.draw()
 	gauges.judge()
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/testrig/faultrig/calls"
@@ -23,10 +22,24 @@ const (
 type row struct {
 	measure, measured, required string
 	verdict                     verdict
+	routine                     bool // the manual shows it only if it fails
 }
 
 // table collects the rows of one scenario.
-type table struct{ rows []row }
+type table struct {
+	rows []row
+	// summary, if there is one, is the cells that the manual shows in place of the rows.
+	summary [][]string
+}
+
+// routinely marks the rows that f adds as routine.
+func (t *table) routinely(f func()) {
+	first := len(t.rows)
+	f()
+	for i := first; i < len(t.rows); i++ {
+		t.rows[i].routine = true
+	}
+}
 
 func (t *table) note(measure, measured string) {
 	t.rows = append(t.rows, row{measure: measure, measured: measured})
@@ -37,7 +50,7 @@ func (t *table) require(measure string, measured any, required string, met bool)
 	if met {
 		v = passed
 	}
-	t.rows = append(t.rows, row{measure, fmt.Sprint(measured), required, v})
+	t.rows = append(t.rows, row{measure: measure, measured: fmt.Sprint(measured), required: required, verdict: v})
 }
 
 func (t *table) exactly(measure string, got, want int) {
@@ -75,9 +88,8 @@ func printHeader(w io.Writer) {
 }
 
 func printRows(w io.Writer, title string, rows []row) {
-	cell := strings.NewReplacer("|", `\|`, "\n", " ").Replace
 	for _, r := range rows {
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", title, r.measure, cell(r.measured), r.required, r.verdict)
+		fmt.Fprint(w, line(title, r.measure, r.measured, r.required, string(r.verdict)))
 		title = ""
 	}
 }

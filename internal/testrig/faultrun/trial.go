@@ -21,6 +21,7 @@ type trial struct {
 	*faultrig.Rig
 	table
 	title  string
+	sizes  sizes
 	charts map[string]plot.Chart // by the suffix of their file's name
 
 	nodes    faultrig.Cluster
@@ -60,8 +61,8 @@ func do(f func()) {
 	done.Wait()
 }
 
-func play(ctx context.Context, s scenario, bin, dir string) *trial {
-	t := &trial{title: s.title, charts: map[string]plot.Chart{}}
+func play(ctx context.Context, s scenario, bin, dir string, size sizes) *trial {
+	t := &trial{title: s.title, sizes: size, charts: map[string]plot.Chart{}}
 	owner := &script{ctx: ctx, table: &t.table}
 	t.Rig = faultrig.New(owner, bin, dir)
 	stall := watchStalls()
@@ -70,9 +71,12 @@ func play(ctx context.Context, s scenario, bin, dir string) *trial {
 			t.Isolate()
 		}
 		s.play(t)
+		if s.place == sharedPlace {
+			t.summarize()
+		}
 	})
 	if longest := stall(); longest > 20*time.Millisecond {
-		t.note("Longest stall of the machine itself", duration(longest))
+		t.routinely(func() { t.note("Longest stall of the machine itself", duration(longest)) })
 	}
 	for i := len(owner.cleanups) - 1; i >= 0; i-- {
 		do(owner.cleanups[i])

@@ -19,17 +19,22 @@ func Now() Instant { return Instant(time.Now().UnixNano()) }
 
 // Call is one call and its decision.
 type Call struct {
-	At      Instant // when it returned
-	Took    time.Duration
-	Key     uint32
-	Load    uint8 // which of the process's loads made it
-	Allowed bool
-	Reason  flow.Reason
-	Source  flow.Source
+	At         Instant // when it returned
+	Took       time.Duration
+	RetryAfter time.Duration
+	Key        uint32
+	Client     uint16 // which of the process's token clients made it
+	Load       uint8  // which of the process's loads made it
+	Allowed    bool
+	Reason     flow.Reason
+	Source     flow.Source
 }
 
 // Admitted reports whether the call was admitted.
 func Admitted(c Call) bool { return c.Allowed }
+
+// Refused reports whether the call was refused, for any reason.
+func Refused(c Call) bool { return !c.Allowed }
 
 // Failed reports whether the call was refused for any reason but the limit.
 func Failed(c Call) bool { return !c.Allowed && c.Reason != flow.ReasonLimit }

@@ -1,7 +1,8 @@
 //go:build unix
 
 // Worker is the application in package faultrig's fleets. It takes orders on
-// its standard input, and ends with that input or on SIGTERM.
+// its standard input, and ends with that input or on SIGTERM. It is also built
+// against the release, so it needs no newer API to compile.
 package main
 
 import (
@@ -14,6 +15,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/testrig/faultrig"
@@ -42,11 +45,15 @@ func run() error {
 		return err
 	}
 	defer record.Close()
-	member, err := join(config)
-	if err != nil {
-		return err
+	w := &Worker{record: record, loads: map[uint8]*load{}}
+	var members []member
+	for range max(config.Clients, 1) {
+		m, err := join(config)
+		if err != nil {
+			return err
+		}
+		members, w.controllers = append(members, m), append(w.controllers, m.Controller())
 	}
-	w := &Worker{controller: member.Controller(), record: record, loads: map[uint8]*load{}}
 	server := rpc.NewServer()
 	if err := server.Register(w); err != nil {
 		return err
@@ -56,7 +63,11 @@ func run() error {
 		stop()
 	}()
 	w.pace(ctx)
-	return member.Close()
+	var goodbyes errgroup.Group
+	for _, m := range members {
+		goodbyes.Go(m.Close)
+	}
+	return goodbyes.Wait()
 }
 
 type member interface {
@@ -68,10 +79,10 @@ func join(c faultrig.WorkerConfig) (member, error) {
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if c.Listen == "" {
 		return tokenclient.New(tokenclient.Config{
-			Servers: c.Servers, Name: c.Name, Timeout: c.Timeout, CacheFile: c.CacheFile, Logger: logger,
+			Servers: c.Servers, Namespace: c.Namespace, Name: c.Name, Timeout: c.Timeout, CacheFile: c.CacheFile, Logger: logger,
 		})
 	}
 	return tokenserver.Start(tokenserver.Config{
-		Listen: c.Listen, Peers: c.Servers, DataDir: c.DataDir, Name: c.Name, Timeout: c.Timeout, Logger: logger,
+		Listen: c.Listen, Peers: c.Servers, DataDir: c.DataDir, Namespace: c.Namespace, Name: c.Name, Timeout: c.Timeout, Logger: logger,
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,9 +26,9 @@ const (
 
 // Worker has the methods that faultrig.Worker calls.
 type Worker struct {
-	controller *flow.Controller
-	record     *os.File
-	inFlight   atomic.Int64
+	controllers []*flow.Controller
+	record      *os.File
+	inFlight    atomic.Int64
 
 	mu    sync.Mutex
 	loads map[uint8]*load
@@ -37,8 +36,9 @@ type Worker struct {
 
 type load struct {
 	faultrig.Load
-	owed float64 // calls that are due
-	made uint32
+	owed   float64 // calls that are due
+	made   uint32
+	client int // makes the next call
 }
 
 // pace makes the calls that are due at each tick, until ctx ends and they have returned.
@@ -53,25 +53,36 @@ func (w *Worker) pace(ctx context.Context) {
 		w.mu.Lock()
 		for _, l := range w.loads {
 			for l.owed += l.Rate * min(elapsed, catchUp).Seconds(); l.owed >= 1; l.owed-- {
-				turn := l.made
+				if l.Calls > 0 && int(l.made) == l.Calls {
+					l.Rate = 0
+					continue
+				}
+				order, turn, client := l.Load, l.made, l.client
 				l.made++
+				l.client = (client + 1) % len(w.controllers)
 				w.inFlight.Add(1)
-				running.Go(func() { w.offer(l.Load, turn) })
+				running.Go(func() { w.offer(order, turn, client) })
 			}
 		}
 		w.mu.Unlock()
 	}
 }
 
-func (w *Worker) offer(l faultrig.Load, turn uint32) {
+func (w *Worker) offer(l faultrig.Load, turn uint32, client int) {
 	defer w.inFlight.Add(-1)
-	req, key := flow.Request{Resource: l.Resource}, uint32(0)
+	req, key := flow.Request{Resource: l.Resource, Count: l.Count}, uint32(0)
 	if l.Keys > 0 {
-		key = turn % l.Keys
-		req.Labels = map[string]string{"user": "user-" + strconv.Itoa(int(key))}
+		key = l.FirstKey + turn/max(l.CallsPerKey, 1)%l.Keys
+		req.Labels = map[string]string{"user": faultrig.User(key)}
 	}
-	c := w.call(req, false)
-	c.Load, c.Key = l.ID, key
+	c, d := call(w.controllers[client], req)
+	if d.Allowed && l.Cost != 0 {
+		settle(d, l.Cost)
+	}
+	if !l.Keep {
+		d.Done(nil)
+	}
+	c.Load, c.Key, c.Client = l.ID, key, uint16(client)
 	if l.Unrecorded {
 		return
 	}
@@ -81,21 +92,32 @@ func (w *Worker) offer(l faultrig.Load, turn uint32) {
 }
 
 // call sets no deadline, so that only the product bounds the wait.
-func (w *Worker) call(req flow.Request, keep bool) calls.Call {
+func call(controller *flow.Controller, req flow.Request) (calls.Call, flow.Decision) {
 	began := time.Now()
-	d := w.controller.Acquire(context.Background(), req)
-	c := calls.Call{At: calls.Now(), Took: time.Since(began), Allowed: d.Allowed, Reason: d.Reason, Source: d.Source}
-	if !keep {
-		d.Done(nil)
-	}
-	return c
+	d := controller.Acquire(context.Background(), req)
+	return calls.Call{At: calls.Now(), Took: time.Since(began), RetryAfter: d.RetryAfter, Allowed: d.Allowed, Reason: d.Reason, Source: d.Source}, d
 }
 
-// Offer starts a load, or replaces the one with its ID.
-func (w *Worker) Offer(l faultrig.Load, _ *bool) error {
+// settle finds the method at run time, since the release lacks it.
+func settle(d flow.Decision, cost int64) {
+	settler, ok := any(d).(interface{ Settle(map[string]int64) })
+	if !ok {
+		log.Fatal("this version cannot settle a decision")
+	}
+	settler.Settle(map[string]int64{"count": cost})
+}
+
+// Offer starts loads, or replaces those with their IDs.
+func (w *Worker) Offer(loads []faultrig.Load, _ *bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.loads[l.ID] = &load{Load: l}
+	for _, l := range loads {
+		next := &load{Load: l}
+		if replaced := w.loads[l.ID]; replaced != nil {
+			next.client = replaced.client
+		}
+		w.loads[l.ID] = next
+	}
 	return nil
 }
 
@@ -110,8 +132,40 @@ func (w *Worker) Rest(bool, *bool) error {
 // Take makes a batch of calls.
 func (w *Worker) Take(b faultrig.Batch, made *calls.Log) error { //nolint:unparam // net/rpc wants an error
 	for range b.Calls {
-		*made = append(*made, w.call(flow.Request{Resource: b.Resource}, b.Keep))
+		c, d := call(w.controllers[0], flow.Request{Resource: b.Resource, Labels: map[string]string{"user": b.User}})
+		if !b.Keep {
+			d.Done(nil)
+		}
+		*made = append(*made, c)
 	}
+	return nil
+}
+
+// Sweep has enough callers at once for their asks to share messages.
+func (w *Worker) Sweep(s faultrig.Sweep, admitted *int) error { //nolint:unparam // net/rpc wants an error
+	const callers = 256
+	var count atomic.Int64
+	var running sync.WaitGroup
+	for first := range uint32(callers) {
+		running.Go(func() {
+			req := flow.Request{Resource: s.Resource, Labels: map[string]string{}}
+			for i := first; i < s.Keys; i += callers {
+				req.Labels["user"] = faultrig.User(s.FirstKey + i)
+				if d := w.controllers[0].Acquire(context.Background(), req); d.Allowed {
+					d.Done(nil)
+					count.Add(1)
+				}
+			}
+		})
+	}
+	running.Wait()
+	*admitted = int(count.Load())
+	return nil
+}
+
+// Collect collects the garbage.
+func (w *Worker) Collect(bool, *bool) error {
+	runtime.GC()
 	return nil
 }
 
@@ -119,11 +173,16 @@ func (w *Worker) Take(b faultrig.Batch, made *calls.Log) error { //nolint:unpara
 func (w *Worker) Status(_ bool, s *faultrig.WorkerStatus) error { //nolint:unparam // net/rpc wants an error
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
-	*s = faultrig.WorkerStatus{
-		ClusterStats: *w.controller.Stats().Cluster,
-		InFlight:     w.inFlight.Load(),
-		Goroutines:   runtime.NumGoroutine(),
-		LiveHeap:     heap[0].Value.Uint64(),
+	*s = faultrig.WorkerStatus{InFlight: w.inFlight.Load(), Goroutines: runtime.NumGoroutine(), LiveHeap: heap[0].Value.Uint64()}
+	for i, controller := range w.controllers {
+		stats := *controller.Stats().Cluster
+		if i == 0 || stats.Revision < s.Revision {
+			s.ClusterStats = stats
+		}
+		if stats.Leader == "" || stats.Fallback {
+			s.ClusterStats = stats
+			break
+		}
 	}
 	return nil
 }
