@@ -9,7 +9,7 @@ import (
 )
 
 // longestStandInPause is between attempts to reach a stand-in that stays away.
-const longestStandInPause = 2 * time.Second
+const longestStandInPause = time.Second
 
 // tendStandInsLocked wakes the streams to stand-ins that have something to send,
 // and begins those that the wallet wants.

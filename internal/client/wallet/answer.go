@@ -66,12 +66,14 @@ func (w *Wallet) hear(f *flight, answer *wire.Answer) {
 			expiry: f.askedAt + grant.GetLife(), stamp: grant.GetAt(),
 		}, f.want)
 	}
-	// An ask that was sent meanwhile must not cut a longer refusal short, and tokens
-	// that were given back meanwhile may have ended this one.
-	until := f.askedAt + answer.GetRefuseFor()
-	if answer.GetRefuseFor() > 0 && f.seq > b.gaveBack && (!w.refuses(b, answer.GetRefuseFrom()) || until > b.refusal.until) {
+	// Tokens that were given back meanwhile may have ended this refusal. One that
+	// still holds is kept if it is longer, or covers smaller counts.
+	until, from := f.askedAt+answer.GetRefuseFor(), answer.GetRefuseFrom()
+	longer := w.refuses(b, from) && until <= b.refusal.until
+	wider := b.refusal.from < from && w.now < b.refusal.retryAt && b.remaining < b.refusal.from
+	if answer.GetRefuseFor() > 0 && f.seq > b.gaveBack && !longer && !wider {
 		b.refusal = refusal{
-			generation: w.generation, from: answer.GetRefuseFrom(), until: until, retryAt: max(until, w.now+answer.GetRetryAfter()),
+			generation: w.generation, from: from, until: until, retryAt: max(until, w.now+answer.GetRetryAfter()),
 			never: answer.GetNever(), blocked: answer.GetBlocked(),
 		}
 		w.activate(f.rule)

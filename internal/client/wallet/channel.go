@@ -34,6 +34,7 @@ type channel struct {
 type conversation struct {
 	stream   uint16 // its number
 	helloAt  int64
+	backAt   int64 // until then it is a stand-in that has only just returned
 	welcomed bool
 	acked    bool // a message after the hello has been answered
 	closing  bool // nothing more is to be sent
@@ -121,7 +122,9 @@ func (w *Wallet) Receive(now int64, peer Peer, m *wire.ServerMessage) {
 	w.advance(now)
 	ch := &w.channels[peer]
 	if welcome := m.GetWelcome(); welcome != nil {
-		w.streams = max(w.streams+1, 1)
+		if w.streams = max(w.streams+1, 1); ch.failed && w.reason != "" {
+			ch.backAt = w.now + comeback
+		}
 		ch.stream, ch.welcomed, ch.urgent, ch.failed, ch.quickest = w.streams, true, true, false, unset
 		w.timeAnswer(ch, m, min(ch.helloAt+welcome.GetHeld(), w.now))
 		if peer == Leader {

@@ -126,13 +126,26 @@ func (w *Wallet) checkOwn(call *tokens.Call, c *tokens.Claim, r *rule, o own, ke
 		}
 		return limit.Verdict{OK: true, Remaining: room - c.Count}
 	}
-	v := patient(call, c, o.budget.Check(o.params, w.now, limit.Ask{Count: c.Count, Keep: keep, Priority: call.Priority}))
-	// A mode that paces lets any count pass once, and must not do so in each client.
-	tooLarge := o.params != whole && r.shares() && float64(c.Count) > max(1, o.params.Count, o.params.Burst())
-	if v.Never || tooLarge {
-		v = limit.NewBudget(whole, w.now).Check(whole, w.now, limit.Ask{Count: c.Count})
-		if !v.Never {
+	ask := limit.Ask{Count: c.Count, Keep: keep, Priority: call.Priority}
+	// A share of a rate can pay for any call in time. A key's share, or one of what
+	// remains of a long window, is all that there is.
+	earns := r.shared != nil && !w.shareOf(r).counted
+	large := o.params != whole && r.shares() && float64(c.Count) > max(1, o.params.Count, o.params.Burst())
+	if large && earns {
+		ask.Count = 1
+	}
+	v := patient(call, c, o.budget.Check(o.params, w.now, ask))
+	if v.Never || large {
+		switch fits := limit.NewBudget(whole, w.now).Check(whole, w.now, limit.Ask{Count: c.Count}); {
+		case fits.Never:
+			return fits
+		case v.Never || !earns:
 			v = limit.Verdict{RetryAfter: min(whole.Window, second)} // a node may be back by then
+		}
+	}
+	if earns {
+		if wait := w.turn(r, c.Count) - w.now; wait > v.Wait {
+			v = limit.Verdict{RetryAfter: max(wait, v.RetryAfter)}
 		}
 	}
 	if r.shares() && !v.OK {

@@ -36,10 +36,12 @@ type refusal struct {
 }
 
 // refuses reports whether the last refusal still covers a count. The tokens that
-// are missing must not be in the client's own lease.
+// are missing must not be in the client's own lease. A larger count may have to wait
+// longer than the refusal says, so it is asked about unless it is one of a flood.
 func (w *Wallet) refuses(b *budget, n int64) bool {
 	f := &b.refusal
-	return f.generation == w.generation && w.now < f.until && n >= f.from && !b.withholds(n)
+	covers := n == f.from || (n > f.from && (f.never || f.blocked || b.demand.want(n) > 0))
+	return f.generation == w.generation && w.now < f.until && covers && !b.withholds(n)
 }
 
 // withholds reports that a count would fit if the leases were given back.

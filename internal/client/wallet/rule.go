@@ -112,10 +112,11 @@ func (w *Wallet) arm(r *rule) bool {
 		return false
 	}
 	if len(s.leases) == 0 {
-		// A gate gives no reason but the limit.
-		barred := w.refuses(&s.budget, limit.MaxCount) && !s.refusal.never && !s.refusal.blocked
+		// A gate gives no reason but the limit, and one time to retry for every count.
+		f := &s.refusal
+		barred := w.refuses(&s.budget, f.from) && s.demand.want(f.from) > 0 && !f.never && !f.blocked
 		if barred {
-			r.meter.Gate.Bar(s.refusal.from, s.refusal.until, s.refusal.retryAt)
+			r.meter.Gate.Bar(f.from, f.until, f.retryAt)
 		}
 		return barred
 	}

@@ -14,6 +14,8 @@ type fallback struct {
 	generation uint32
 	budget     *limit.Budget
 	params     *limit.Params
+	began      int64
+	paidAt     int64 // when the share has paid for its last oversize call
 }
 
 // share is the client's part of a rule without `per`.
@@ -79,7 +81,7 @@ func (w *Wallet) fallbackOf(r *rule) *fallback {
 	if f := state.fallback; f != nil && f.generation == w.generation {
 		return f
 	}
-	s, f := w.shareOf(r), &fallback{generation: w.generation}
+	s, f := w.shareOf(r), &fallback{generation: w.generation, began: w.now}
 	if r.Fallback.Kind == rules.FallbackLimit {
 		s, f.params = share{at: w.now}, r.Own(1).Params
 	} else if s.counted {
@@ -97,11 +99,8 @@ func (w *Wallet) fallbackOf(r *rule) *fallback {
 		return f
 	}
 	state.history.Forget(r.Params, w.now)
-	if p := f.params; r.shares() && p != r.Params && p.Count > 0 && p.Count < 1 && state.history.Sum() == 0 {
-		// A share of less than one call a window is still paying for its last one.
-		if at := max(state.lastAt, w.lastTurn(p)); at > w.now-p.Horizon {
-			f.budget.Spend(p, min(at, w.now), 1, 0)
-		}
+	if f.oversize(r, 1) && state.lastAt != 0 {
+		f.paidAt = state.lastAt + f.price(1)
 	}
 	f.budget.Warm(f.params, w.now, state.warmth)
 	for at, n := range state.history.All() {
@@ -110,15 +109,29 @@ func (w *Wallet) fallbackOf(r *rule) *fallback {
 	return f
 }
 
-// lastTurn is when a share of less than one call a window last had a call, by a
-// schedule that differs from client to client. Otherwise all would save up for one
-// from the start of an outage, and admit it at the same instant.
-func (w *Wallet) lastTurn(p *limit.Params) int64 {
-	if w.even == nil {
-		return 0 // nobody has counted this client, which begins with a call in hand
+// oversize reports a call that is larger than a window of the share. It is admitted
+// whole, and the share then admits nothing until it has paid for it.
+func (f *fallback) oversize(r *rule, n int64) bool {
+	p := f.params
+	return r.shares() && p != r.Params && p.Count > 0 && (p.Count < 1 || float64(n) > max(p.Count, p.Burst()))
+}
+
+// price is how long the share takes to earn n tokens.
+func (f *fallback) price(n int64) int64 {
+	return int64(max(1, min(float64(n)*f.params.Interval(), limit.Forever)))
+}
+
+// turn is when a share may next admit a call. The first oversize call of an outage
+// waits for an instant that differs from client to client, or all would admit theirs
+// at once, and go on doing so in step.
+func (w *Wallet) turn(r *rule, n int64) int64 {
+	f := r.shared.fallback
+	// A client that nobody has counted yet begins with one token in hand.
+	if !f.oversize(r, n) || (w.even == nil && n <= 1) {
+		return f.paidAt
 	}
-	interval := uint64(min(p.Interval(), limit.Forever))
-	return w.now - int64((uint64(w.now)+xxhash.Sum64String(w.config.ID)%interval)%interval)
+	price := uint64(f.price(n))
+	return max(f.paidAt, f.began+int64((xxhash.Sum64String(w.config.ID)%price+price-uint64(f.began)%price)%price))
 }
 
 // unadmit takes back tokens that were admitted for an instant.
@@ -128,7 +141,9 @@ func (w *Wallet) unadmit(r *rule, at, n int64) {
 		s.lastAt = 0
 	}
 	if f := s.fallback; f != nil && f.generation == w.generation {
-		f.budget.Refund(f.params, w.now, at, n)
+		if f.budget.Refund(f.params, w.now, at, n); f.paidAt == at+f.price(n) {
+			f.paidAt = 0
+		}
 	}
 }
 
@@ -136,7 +151,9 @@ func (w *Wallet) unadmit(r *rule, at, n int64) {
 // between two messages, and they make one record.
 func (w *Wallet) logShare(r *rule, c *tokens.Claim, o own) {
 	s, date := r.shared, r.Params.Date(c.Stamp)
-	s.since += c.Count
+	if s.since += c.Count; o.budget != nil && s.fallback.oversize(r, c.Count) {
+		s.fallback.paidAt = c.At + s.fallback.price(c.Count)
+	}
 	if c.Terms == "" && s.spending.seq > w.sealed && s.spending.date == date && w.log.Amend(s.spending.seq, c.Stamp, c.Count) {
 		return
 	}

@@ -14,6 +14,9 @@ const (
 	standbys = 2
 	// standbyHeartbeat is how often it makes sure of those connections.
 	standbyHeartbeat = 3 * second
+	// comeback is how long a stand-in that returns during an outage is told what was
+	// spent before it is asked again. Every client has found it by then.
+	comeback = second
 )
 
 // OfferStandIns takes a node's list of voters, whose last is the one that led. Only
@@ -99,7 +102,7 @@ func (w *Wallet) standIn() *channel {
 		if !ch.welcomed && w.reason != "" {
 			waited = w.now - w.awayAt
 		}
-		if waited < timeout/2 || (waited < timeout && ch.heardAt > w.awayAt) {
+		if w.now >= ch.backAt && (waited < timeout/2 || (waited < timeout && ch.heardAt > w.awayAt)) {
 			return ch
 		}
 		if late == nil && waited < 4*timeout {
@@ -151,9 +154,10 @@ func (w *Wallet) concludeStandIn(waiter *Waiter) {
 	waiter.finish()
 }
 
-// informs reports the stand-in that must know what the client spends.
+// informs reports a stand-in that must know what the client spends. Beside a slow
+// leader that is the one it asks. With no leader it is each, since any may be next.
 func (w *Wallet) informs(ch *channel) bool {
-	return ch == w.confidant || !ch.flights.empty() || (w.reason != "" && ch == w.standIn())
+	return ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch == w.standIn()))
 }
 
 func (w *Wallet) standInDue(ch *channel) bool {

@@ -101,8 +101,11 @@ func (a *account) unheard() float64 {
 	most := math.Inf(1)
 	if !s.away {
 		// A client whose traffic has only stopped ends this with its next heartbeat.
-		silent := d.now() - s.heardAt
-		if a.demand < telltale || silent < quietLeased || s.heardAt-a.lastAt > quietLeased {
+		silent, quiet := d.now()-s.heardAt, int64(quietLeased)
+		if !d.params().Leasable() {
+			quiet = wire.LeaseLife // by then its calls have timed out
+		}
+		if a.demand < telltale || silent < quiet || s.heardAt-a.lastAt > quietLeased {
 			return 0
 		}
 		if most = a.rateOver(max(a.lastAt-a.firstAt, sustained)) * float64(silent); most < telltale {

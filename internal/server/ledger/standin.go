@@ -58,6 +58,11 @@ func NewStandIn(store *replica.Store) *StandIn {
 
 func (s *StandIn) lock(now int64) {
 	s.mu.Lock()
+	if now < s.now-second {
+		// The node has just learnt that its own clock is ahead of the ledger's.
+		s.now = now
+		clear(s.views)
+	}
 	s.now = max(s.now, now)
 }
 

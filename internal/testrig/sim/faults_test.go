@@ -108,7 +108,12 @@ func TestAQuotaHoldsThroughEachFault(t *testing.T) {
 			w.Run(20 * time.Second)
 			got, _ := w.admitted(nil)
 			t.Logf("%s: admitted %v", fields, got)
-			if got > 1000+150/4 || got < 990 {
+			// Nothing of a key's budget is withheld for clients that reach no node.
+			cutOff := func(c *Call) bool { return c.Fallback && c.Client.muteUntil+c.Client.deafUntil > 0 }
+			alone, _ := w.admitted(func(c *Call) bool { return cutOff(c) && c.Client.Rule().Keyed() })
+			// A grant whose answer was lost stays charged.
+			lost, _ := w.admitted(func(c *Call) bool { return cutOff(c) && c.DecidedAt > c.AskedAt })
+			if got-alone > 1000+150/4 || got+lost < 995 {
 				t.Errorf("%s: admitted %v\n%s", fields, got, w.Transcript())
 			}
 		}

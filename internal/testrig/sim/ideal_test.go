@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -20,9 +21,10 @@ type healthy struct {
 	maxKeys      int
 	addresses    bool // a second rule limits each address
 
-	rules  []*limit.Rule
-	ideals map[[2]string]*ideal
-	calls  int
+	rules    []*limit.Rule
+	ideals   map[[2]string]*ideal
+	calls    int
+	editedAt time.Duration
 	// collisions counts refusals that only a full table explains.
 	collisions int
 	err        error
@@ -71,10 +73,7 @@ func runHealthy(t testing.TB, config Config) *healthy {
 	largest := []int64{1, 3, int64(h.limit) + 1}[pick.IntN(3)]
 	for h.Now() < 9*time.Second && h.err == nil {
 		if pick.IntN(700) == 0 {
-			h.limit = max(1, h.limit*(1+pick.IntN(4))/2)
-			h.Push(ruleSet(t, h.fields()))
-			h.compile(t)
-			h.Run(time.Millisecond)
+			h.edit(t, max(1, h.limit*(1+pick.IntN(4))/2))
 		}
 		call := Call{Count: 1 + pick.Int64N(largest), Peek: pick.IntN(10) == 0, Expired: pick.IntN(10) == 0, Lasts: h.Between(time.Millisecond, 300*time.Millisecond)}
 		switch call.Address = fmt.Sprint(pick.IntN(20)); pick.IntN(4) {
@@ -96,6 +95,18 @@ func runHealthy(t testing.TB, config Config) *healthy {
 		h.err = fmt.Errorf("%d of %d calls were refused for a collision in a full table", h.collisions, h.calls)
 	}
 	return h
+}
+
+// edit changes the limit. The ideal limiters forget what has drained by then, which a
+// node does only once it has swept the key.
+func (h *healthy) edit(t testing.TB, limit int) {
+	maps.DeleteFunc(h.ideals, func(name [2]string, k *ideal) bool {
+		return name[0] == "r" && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
+	})
+	h.limit, h.editedAt = limit, h.Now()
+	h.Push(ruleSet(t, h.fields()))
+	h.compile(t)
+	h.Run(time.Millisecond)
 }
 
 func (h *healthy) idealOf(r *limit.Rule, call *Call) *ideal {
@@ -124,6 +135,7 @@ func (h *healthy) compare(call *Call) {
 			excused = excused || !k.Check(r.Params, now, limit.Ask{Count: call.Count, Keep: 1 + int64(r.Params.Count/wire.SmallestLeased)}).OK
 		}
 		excused = excused || (busy && h.Now()-k.refusedAt <= 41*time.Millisecond)
+		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon))
 		if !v.OK || v.Remaining == 0 {
 			k.refusedAt = h.Now() + min(time.Duration(v.RetryAfter), time.Second)
 		}

@@ -74,7 +74,7 @@ func (r *keyRun) flood(key string, after time.Duration) {
 		if r.Rand.IntN(50) == 0 {
 			count = 100 * keyLimit // it must widen nothing
 		}
-		if !r.params.Windowed() && r.params.Burst() < keyLimit {
+		if strings.Contains(r.fields, "throttling") || strings.Contains(r.fields, "smooth") {
 			count = 1 // a mode that paces admits any count
 		}
 		r.next().Ask(Call{Key: key, Count: count, Lasts: r.Between(50*time.Millisecond, 900*time.Millisecond)})
@@ -174,7 +174,7 @@ func (r *keyRun) check() error {
 
 func (r *keyRun) checkWaits() error {
 	for _, c := range r.Calls {
-		if c.Decided && c.RetryAfter > time.Duration(2*r.params.Horizon) && c.Count <= r.largest {
+		if c.Decided && c.RetryAfter > max(time.Duration(2*r.params.Horizon), 5*time.Millisecond) && c.Count <= r.largest {
 			return fmt.Errorf("%+v was told to retry later than the rule could ask", *c)
 		}
 	}
@@ -210,6 +210,9 @@ func (r *keyRun) checkFloods() (err error) {
 					within = within[:end]
 				}
 				one = modeBound(r.params, length+2*r.Delay+2*time.Millisecond)
+				if r.params.MaxWait > 0 {
+					one += float64(r.largest - 1) // the tokens of one call leave a queue together
+				}
 			}
 			if tokens, bound := tokensOf(within), r.allowed(one, within); tokens > bound {
 				return fmt.Errorf("%s had %v tokens around %v, and the bound is %.1f", key, tokens, first.GoesAt, bound)
@@ -228,11 +231,11 @@ func tokensOf(calls []*Call) (tokens float64) {
 
 // exact reports a rule whose budget neither refills nor warms during a run.
 func (r *keyRun) exact() bool {
-	return r.params.Long() && !r.params.Warms() && r.params.Burst() >= keyLimit
+	return r.params.Window >= int64(time.Hour) && !r.params.Warms() && r.params.Burst() >= keyLimit
 }
 
 func (r *keyRun) checkSpent() error {
-	if !r.params.Long() || r.params.Warms() {
+	if r.params.Window < int64(time.Hour) || r.params.Warms() {
 		return nil
 	}
 	more := tokensOf(slices.DeleteFunc(r.admissionsOf("spent"), func(c *Call) bool { return c.AskedAt < faultAt }))

@@ -335,7 +335,7 @@ func eachSeed(t *testing.T, n int, check func(t *testing.T, seed uint64) (w *Wor
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			if w, rule, err := check(t, seed); err != nil {
-				t.Errorf("%s: %v\nrun it again with -seed %d\n%s", rule, err, seed, w.Transcript())
+				t.Errorf("-seed %d: %s: %v\n%s", seed, rule, err, w.Transcript())
 			} else if *onlySeed != 0 {
 				t.Log("\n" + w.Transcript())
 			}
