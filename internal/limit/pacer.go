@@ -19,10 +19,14 @@ func (t instant) add(ns float64) instant {
 }
 
 // carry moves the end of a queue for tokens that were queued elsewhere until
-// at. Other queues ran beside this one, so they add their cost, not their length.
-func (t instant) carry(now, at int64, cost float64) instant {
+// at. A key has one queue, whichever node kept it. The queues of clients' shares
+// ran beside this one, so they add their cost, not their length.
+func (t instant) carry(p *Params, now, at int64, cost float64) instant {
 	if at <= t.ns {
 		return t
+	}
+	if p.keyed {
+		return instant{ns: at}
 	}
 	if t.ns < now {
 		t = instant{ns: now}
@@ -95,7 +99,7 @@ func (q *pacer) Refund(p *Params, _, at, n int64) {
 
 func (q *pacer) Carry(p *Params, now, at, n int64) {
 	if p.Count > 0 {
-		q.last = q.last.carry(now, at, float64(n)*p.Interval())
+		q.last = q.last.carry(p, now, at, float64(n)*p.Interval())
 	}
 }
 

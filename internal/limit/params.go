@@ -34,6 +34,7 @@ type Params struct {
 	terms Terms       // that these params were made for
 	base  *Params     // those of the same key without the terms
 	ban   int64
+	keyed bool
 
 	kind     kind
 	quick    int64   // see quickForm
@@ -63,7 +64,7 @@ func newParams(r *rules.Rule, l rules.Limit, clients int, zone *time.Location) *
 		nodes = float64(max(clients, 1))
 	}
 	p := &Params{Count: l.Count * nodes, Window: int64(l.Window), weight: 1}
-	p.Limit, p.given, p.ban = l, l, int64(r.Ban)
+	p.Limit, p.given, p.ban, p.keyed = l, l, int64(r.Ban), len(r.Per) > 0
 	p.Limit.Count = p.Count
 	if r.MaxWait != nil {
 		p.MaxWait = int64(*r.MaxWait)

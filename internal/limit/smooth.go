@@ -145,7 +145,7 @@ func (s *smooth) Carry(p *Params, now, at, n int64) {
 	*s = s.at(p, k, k.clock(now))
 	s.stored = max(0, s.stored-float64(n))
 	interval := k.intervalAt(s.stored) * 1e3
-	s.free = s.free.carry(now, at+span(interval), float64(n)*interval)
+	s.free = s.free.carry(p, now, at+span(interval), float64(n)*interval)
 }
 
 func (s *smooth) Room(p *Params, now, maxWait int64) int64 {

@@ -125,6 +125,12 @@ func (c *claim) letRepeat(count int64, v limit.Verdict) {
 	case busy && p.Count >= wire.SmallestLeased:
 		span = max(span, min(int64((p.Burst()-1)/4*p.Interval()), gatherRefusal))
 	}
+	// A rate that is rising may let the count fit before the time to retry.
+	if rising := p.Warms() && !v.Blocked; rising && busy {
+		span = min(span, gatherRefusal)
+	} else if rising {
+		span = min(span, millisecond)
+	}
 	if c.unsure || c.lessee == nil {
 		span = min(span, shortRefusal)
 	}

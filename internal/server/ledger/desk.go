@@ -122,6 +122,11 @@ func (d *desk) enter(r *rule, e *wire.Entry, now int64, held *slots) (at, n int6
 			ban(b, p, now, min(at, now)+int64(r.spec().Ban))
 		case n > 0 && e.GetCost():
 			b.Charge(p, now, min(at, now), n)
+		case n > 0 && r.division == nil && !r.spec().Keyed() && e.GetAsked() == 0 && now-at < wire.Heartbeat:
+			// A stand-in keeps no reserve, and has to give only what shares leave unused.
+			// So all that they spend counts, even if the budget is full.
+			b.Warm(p, now, fractionOf(e.GetWarmth()))
+			b.Charge(p, now, min(at, now), n)
 		case n > 0:
 			b.Warm(p, now, fractionOf(e.GetWarmth()))
 			b.Carry(p, now, at, n)

@@ -136,9 +136,16 @@ func (h *healthy) compare(call *Call) {
 		}
 		excused = excused || (busy && h.Now()-k.refusedAt <= 41*time.Millisecond)
 		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon))
+		// A key may get its warmth from a hashed budget, and has it by the numbers of when
+		// it was last asked. It is then held to the mode's bound alone.
+		if r.Params.Warms() && (h.maxKeys < 1000 || h.editedAt > 0) {
+			leased, excused = true, excused || !v.OK || k.Warmth(r.Params, now) > 1/r.ColdFactor+1e-6
+		}
 		if !v.OK || v.Remaining == 0 {
 			k.refusedAt = h.Now() + min(time.Duration(v.RetryAfter), time.Second)
 		}
+		// An idle pacer may have been dropped, and a new one lets any count pass.
+		leased = leased || (!v.OK && !v.Never && k.Idle(r.Params, now))
 		if !v.OK && !call.Peek {
 			k.Refused(r.Params, now, v)
 		}

@@ -76,6 +76,8 @@ func (r *run) insist(change func(*Client, func(acknowledged bool)), open *int) {
 	}
 	if c.Alive() && !c.paused() {
 		change(c, done)
+	} else {
+		done(false)
 	}
 	r.After(3*time.Second, func() { done(false) }) // its client may have died
 }
