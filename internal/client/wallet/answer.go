@@ -21,7 +21,7 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	if f.waiter != nil {
 		w.deliver(ch, &f, answer)
 	} else if answer.GetCharged() {
-		w.giveBack(f.rule, f.key, f.terms, answer.GetAt(), f.count) // its caller was decided without it
+		w.giveBack(f.rule, f.key, f.terms, answer.GetAt(), f.surplus(answer))
 	}
 	if f.want > 0 && w.live() {
 		f.budget.leasing = answer.GetLease() != nil || answer.GetRefuseFor() > 0
@@ -29,6 +29,18 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	}
 	w.settle(f.rule)
 	w.arm(f.rule)
+}
+
+// surplus is how much to give back of a grant that came too late for its call.
+//
+// If the call was admitted in another way, the node is told of that too. A key's
+// bucket or queue has room for only so much of it, and taking back more than that
+// would leave the call uncounted.
+func (f *flight) surplus(answer *wire.Answer) int64 {
+	if p := f.rule.Params; f.overtaken && f.rule.Keyed() && !p.Windowed() && !p.Slots() {
+		return min(f.count, answer.GetRemaining())
+	}
+	return f.count
 }
 
 // hear takes from an answer what outlasts its call: the lease and the refusal.

@@ -244,8 +244,8 @@ func (w *Wallet) Abandon(now int64, waiter *Waiter, cancelled bool) bool {
 		return false
 	}
 	w.advance(now)
-	w.detach(waiter)
-	if waiter.call.Cancelled = cancelled; !cancelled {
+	waiter.call.Cancelled = cancelled
+	if w.detach(waiter); !cancelled {
 		w.giveUp(waiter)
 	}
 	waiter.call = nil

@@ -26,6 +26,8 @@ type flight struct {
 	// queued: a lease is on its way and will likely serve this caller, so the ask is
 	// no reason for a message.
 	queued bool
+	// overtaken: its call did not wait for the answer, and was decided in another way.
+	overtaken bool
 }
 
 func newFlight(waiter *Waiter, claim int, p part) flight {
@@ -96,7 +98,7 @@ func (w *Wallet) detach(waiter *Waiter) {
 		last := min(f.nextID(), waiter.first+uint64(len(waiter.call.Claims)))
 		for id := max(waiter.first, f.base); id < last; id++ {
 			if at := &f.list[id-f.base]; at.waiter == waiter {
-				at.waiter = nil
+				at.waiter, at.overtaken = nil, !waiter.call.Cancelled
 				waiter.open--
 			}
 		}

@@ -34,8 +34,6 @@ const (
 	// report, and for no longer than a client needs to find it.
 	shortestPending = 150 * millisecond
 	longestPending  = 2500 * millisecond
-
-	sweepKeys = 4096 // looked at per tick, over all rules
 )
 
 // RuleSet is one revision of a namespace's rules. It is not changed once made.
@@ -178,7 +176,7 @@ func (l *Ledger) Tick(now int64) {
 	keyed = slices.DeleteFunc(keyed, func(r *rule) bool { return r.budgets.Len() == 0 })
 	for _, r := range keyed {
 		l.cut.RLock()
-		r.budgets.Sweep(now, 1+sweepKeys/len(keyed))
+		r.sweep(now, len(keyed))
 		l.cut.RUnlock()
 		r.leases.expire(now)
 	}

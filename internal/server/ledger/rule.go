@@ -35,6 +35,13 @@ func (r *rule) retune(spec *limit.Rule) {
 	}
 }
 
+// sweep does the rule's part of one tick's search for idle keys. A key is looked at
+// every two seconds, or more rarely if that would make a tick long.
+func (r *rule) sweep(now int64, rules int) {
+	const keysPerTick, ticksPerRound = 4096, 2 * second / TickInterval
+	r.budgets.Sweep(now, 2+min(keysPerTick/rules, r.budgets.Len()/ticksPerRound))
+}
+
 // plain reports a rule whose decisions concern nothing but the key's own budget.
 func (r *rule) plain() bool {
 	spec := r.spec()

@@ -202,7 +202,7 @@ func (s *StandIn) Tick(now int64) {
 			continue
 		}
 		for _, r := range v.rules {
-			r.budgets.Sweep(s.now, 1+sweepKeys/len(v.rules))
+			r.sweep(s.now, len(v.rules))
 		}
 	}
 }
