@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/test/bufconn"
@@ -47,8 +48,10 @@ type node struct {
 	*Service
 	address  string
 	listener *bufconn.Listener
-	refusing atomic.Bool // to clients
-	silent   atomic.Bool // what passes between it and clients is lost
+	refusing atomic.Bool  // to clients
+	silent   atomic.Bool  // what passes between it and clients is lost
+	resumeAt atomic.Int64 // until then it reads no message
+	stop     func()
 }
 
 // newCluster returns nodes of which the first leads, under rules given as a YAML list's items.
@@ -80,27 +83,39 @@ func (c *cluster) start(n *node) {
 		Authorize: func(context.Context, string) error { return nil },
 		OnReport:  func(string, string, *wire.Report) {},
 	})
-	tokens := wire.NewServer(func(s wire.ServerStream) error { return n.Exchange(slowStream{s, &c.askCost}) })
+	tokens := wire.NewServer(func(s wire.ServerStream) error { return n.Exchange(slowStream{s, &c.askCost, &n.resumeAt}) })
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tokens.Upgrade(w, r, func() error { return nil })
 	})}
 	go func() { _ = server.Serve(n.listener) }()
-	c.t.Cleanup(func() {
+	go n.Run()
+	n.stop = sync.OnceFunc(func() {
 		n.Close()
 		_ = server.Close()
 		tokens.Close()
 	})
+	c.t.Cleanup(n.stop)
 }
+
+// kill stops a node without a word. No other is elected.
+func (c *cluster) kill(n *node) {
+	n.refusing.Store(true)
+	if n.stop(); c.leader.Load() == n {
+		c.depose()
+	}
+}
+
+func (n *node) pause(d time.Duration) { n.resumeAt.Store(time.Now().Add(d).UnixNano()) }
 
 type slowStream struct {
 	wire.ServerStream
-	askCost *atomic.Int64
+	askCost, resumeAt *atomic.Int64
 }
 
 func (s slowStream) Recv(m *wire.ClientMessage) error {
 	err := s.ServerStream.Recv(m)
 	select {
-	case <-time.After(time.Duration(s.askCost.Load() * int64(len(m.GetAsks())))):
+	case <-time.After(time.Duration(max(s.askCost.Load()*int64(len(m.GetAsks())), s.resumeAt.Load()-time.Now().UnixNano()))):
 	case <-s.Context().Done():
 	}
 	return err
@@ -240,4 +255,65 @@ func (c client) take(labels ...string) (admitted int) {
 		}
 	}
 	return admitted
+}
+
+// fleet is clients that take turns at calls.
+type fleet struct {
+	clients []client
+	turn    int
+}
+
+// fleet starts clients, and lets their shares and their streams to stand-ins settle.
+func (c *cluster) fleet(clients int) *fleet {
+	f := new(fleet)
+	for range clients {
+		f.clients = append(f.clients, c.join(link.Config{}))
+	}
+	time.Sleep(2 * time.Second)
+	return f
+}
+
+func (f *fleet) next() client {
+	f.turn++
+	return f.clients[f.turn%len(f.clients)]
+}
+
+// flood makes calls for a user, a pause apart, and returns how many were admitted.
+func (f *fleet) flood(user string, calls int, pause time.Duration) (admitted int) {
+	for range calls {
+		if f.next().spend(user, 1).Allowed {
+			admitted++
+		}
+		time.Sleep(pause)
+	}
+	return admitted
+}
+
+// newcomers makes one call each for users never seen before, and returns how many were admitted.
+func (f *fleet) newcomers(users int, pause time.Duration) (admitted int) {
+	for range users {
+		admitted += f.flood(fmt.Sprint("new", f.turn), 1, pause)
+	}
+	return admitted
+}
+
+func byUser(user string, count int) flow.Request {
+	return flow.Request{Resource: "r", Labels: map[string]string{"user": user}, Count: count}
+}
+
+func (c client) spend(user string, count int) flow.Decision {
+	return c.Controller().Try(context.Background(), byUser(user, count))
+}
+
+// inCluster runs a test in a bubble with three nodes, under one rule of the resource r.
+func inCluster(t *testing.T, fields string, test func(t *testing.T, c *cluster)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, newCluster(t, 3, "{name: r, resource: r, "+fields+"}")) })
+}
+
+func expect(t *testing.T, what string, got, least, most int) {
+	t.Helper()
+	if got < least || got > most {
+		t.Errorf("%s: %d, want %d to %d", what, got, least, most)
+	}
 }
