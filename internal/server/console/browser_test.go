@@ -19,10 +19,11 @@ import (
 const patience = 30 * time.Second
 
 // startBrowser starts Chromium. It skips the test if there is none, except in CI.
+// The headless shell comes first, since it spends nothing on a browser's own interface.
 func startBrowser(t *testing.T) context.Context {
 	t.Helper()
 	var path string
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+	for _, name := range []string{"chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"} {
 		if path == "" {
 			path, _ = exec.LookPath(name)
 		}

@@ -79,6 +79,8 @@ func timedChangesAmongAlerts(browser context.Context, t *testing.T) {
 	p.click(`#pending [title="Keep revision 3"]`)
 	p.click("#review-apply")
 	p.hides(`#pending [title="Keep revision 3"]`)
+	p.sees(".revision:nth-child(3)", "timed until")
+	p.hides(".revision:nth-child(2) .tag")
 	p.click(`#pending [title="Revert revision 2 now"]`)
 	p.sees("#review-diff", "disabled")
 	p.click("#review-apply")

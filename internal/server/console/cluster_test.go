@@ -39,9 +39,6 @@ func revertAcrossAChangeOfLeader(browser context.Context, t *testing.T) {
 func restartWithoutAQuorum(browser context.Context, t *testing.T) {
 	nodes := startTrio(t, "rules: [{name: checkout, resource: checkout, limit: 7/s, match: {plan: free}}]")
 	for _, n := range nodes {
-		eventually(t, "the rules on each node", func() bool { return !n.Controller().Rules().Empty() })
-	}
-	for _, n := range nodes {
 		check(t, n.Close())
 	}
 	p := openTab(browser, t, launch(t, nodes[1].config).url)
@@ -76,11 +73,36 @@ func nodeThatHangsOrGoes(browser context.Context, t *testing.T) {
 	p.sees("#failure", "does not answer")
 }
 
-// A stand-in lasts only until the next election, so here the proxy reports one.
-func standIn(browser context.Context, t *testing.T) {
+func standInWithoutAQuorum(browser context.Context, t *testing.T) {
+	nodes := startTrio(t, "rules: [{name: login, resource: login, per: user, limit: 2/h}]")
+	last := nodes[2]
+	last.spend("login", "ann", 2)
+	p := openTab(browser, t, last.url+"#fleet")
+	p.sees("#health.good", "leader")
+	p.lacks("stands in")
+
+	check(t, nodes[1].Close())
+	check(t, nodes[0].Close())
+	p.sees("#health", "no leader")
+	p.sees("#alerts", last.Addr()+" is deciding in the leader's place.")
+	p.sees("#nodes tr:has(.tag.warning)", last.Addr())
+	last.wantAdmitsUser("login", "ann", false)
+
+	p.click("#tab-keys")
+	p.search("ann")
+	p.sees("#key-usage", "2 of 2/h")
+	p.sees("#key-usage", "No leader confirmed")
+	p.hides("#key-usage button")
+	p.choose("#key-rule", "login")
+	p.sees("#key-list", "Only a leader")
+}
+
+// A client that a leader hears from uses a stand-in only for moments, so here the proxy reports one.
+func standInBesideALeader(browser context.Context, t *testing.T) {
 	n := startNode(t, tokenserver.Config{}, "rules: [{resource: checkout, limit: 1/s}]")
 	proxy := startProxy(t, n)
 	proxy.rewrite("GET /v1/fleet", func(answer []byte) []byte {
+		answer = regexp.MustCompile(`"stand_ins":\s*\[\]`).ReplaceAll(answer, fmt.Appendf(nil, `"stand_ins":[%q]`, n.Addr()))
 		return regexp.MustCompile(`"stand_in":\s*""`).ReplaceAll(answer, fmt.Appendf(nil, `"stand_in":%q`, n.Addr()))
 	})
 	p := openTab(browser, t, proxy.url+"#fleet")

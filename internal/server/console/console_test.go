@@ -54,11 +54,16 @@ func TestInBrowser(t *testing.T) {
 		"a lost answer":                               lostAnswer,
 		"timed changes among alerts":                  timedChangesAmongAlerts,
 		"from the first rule to the last":             fromFirstRuleToLast,
+		"why a customer is refused":                   whyRefused,
+		"a rule's keys":                               keysOfARule,
+		"a grant whose answer is lost":                lostGrant,
+		"a small offender among 100,000":              smallOffender,
 		"sign in and out":                             signInAndOut,
 		"a revert across a change of leader":          revertAcrossAChangeOfLeader,
 		"a restart without a quorum":                  restartWithoutAQuorum,
 		"a node that hangs or goes":                   nodeThatHangsOrGoes,
-		"a stand-in":                                  standIn,
+		"a stand-in without a quorum":                 standInWithoutAQuorum,
+		"a stand-in beside a leader":                  standInBesideALeader,
 	} {
 		t.Run(name, func(t *testing.T) { story(browser, t) })
 	}

@@ -29,7 +29,7 @@ type node struct {
 
 func launch(t *testing.T, cfg tokenserver.Config) node {
 	t.Helper()
-	cfg.Listen, cfg.Name, cfg.Logger = cmp.Or(cfg.Listen, "127.0.0.1:0"), "web-1", slog.New(slog.DiscardHandler)
+	cfg.Listen, cfg.Name, cfg.Logger = cmp.Or(cfg.Listen, "127.0.0.1:0"), "web-1", cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.HeartbeatTimeout, cfg.Timeout = cmp.Or(cfg.HeartbeatTimeout, 100*time.Millisecond), patience
 	started, err := tokenserver.Start(cfg)
 	check(t, err)
@@ -67,6 +67,9 @@ func startTrio(t *testing.T, file string) []node {
 		n.waitReady()
 	}
 	nodes[0].push(file)
+	for _, n := range nodes {
+		eventually(t, "the rules on each node", func() bool { return !n.Controller().Rules().Empty() })
+	}
 	eventually(t, "three healthy voters", func() bool {
 		status, err := nodes[0].admin.Status(t.Context())
 		if err != nil || status.Stale || len(status.Members) < len(nodes) {
@@ -145,6 +148,25 @@ func (n node) wantAdmits(resource string, want bool) {
 	n.t.Helper()
 	if d := n.Controller().Try(n.t.Context(), flow.Request{Resource: resource}); d.Allowed != want {
 		n.t.Fatalf("%s: admitted = %v, want %v", resource, d.Allowed, want)
+	}
+}
+
+func byUser(resource, user string) flow.Request {
+	return flow.Request{Resource: resource, Labels: map[string]string{"user": user}}
+}
+
+func (n node) wantAdmitsUser(resource, user string, want bool) {
+	n.t.Helper()
+	if d := n.Controller().Try(n.t.Context(), byUser(resource, user)); d.Allowed != want || d.Rule == "" {
+		n.t.Fatalf("%s of %s: admitted = %v by rule %q (%v), want %v", resource, user, d.Allowed, d.Rule, d.Source, want)
+	}
+}
+
+// spend makes calls that must be admitted.
+func (n node) spend(resource, user string, calls int) {
+	n.t.Helper()
+	for range calls {
+		n.wantAdmitsUser(resource, user, true)
 	}
 }
 

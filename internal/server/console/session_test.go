@@ -31,6 +31,9 @@ func signInAndOut(browser context.Context, t *testing.T) {
 	p.sees("#caller", "viewer")
 	p.sees(checkout+" .switch:disabled", "")
 	p.hides("#rules-add")
+	p.click("#detail-actions a")
+	p.sees("#key-usage", "0 of 1/s")
+	p.hides("#key-usage button")
 
 	p.click("#sign")
 	signIn(adminToken)

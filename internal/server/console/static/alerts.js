@@ -1,7 +1,7 @@
 /** @import {Scene} from "./types.js" */
 import { el, fill, link, part } from "./dom.js";
 import { standIns } from "./fleet.js";
-import { counted, dateAndTime } from "./format.js";
+import { dateAndTime } from "./format.js";
 
 /** @type {Record<string, string>} */
 const titles = { "clients-in-fallback": "Fallback", "rule-refusing": "Refusing", "above-limit": "Above the limit", "voter-down": "Node down" };
@@ -25,8 +25,8 @@ export function notice(tone, title, text, ...actions) {
 export function showAlerts({ overview, here }) {
   fill(part("alerts"),
     !!here.override_until && notice("warning", "Local override", `This node ignores the cluster's rules until ${dateAndTime(here.override_until)}.`),
-    ...[...standIns(overview)].map(([node, clients]) =>
-      notice("warning", "Stand-in", `${node} is deciding in the leader's place for ${counted(clients, "client")}.`, link("link end", "Show clients", { view: "fleet" }))),
+    ...[...standIns(overview)].map(([node, forWhom]) =>
+      notice("warning", "Stand-in", `${node} is deciding in the leader's place${forWhom}.`, link("link end", "Show nodes", { view: "fleet" }))),
     ...overview.alerts.map(({ kind, severity, rule, summary }) =>
       notice(severity, titleOf(kind), summary, rule !== "" && link("link end", "Show rule", { view: "rules", rule }))));
 }

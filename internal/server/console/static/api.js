@@ -17,11 +17,6 @@ export class ApiError extends Error {
     this.problems = problems;
   }
 
-  /** Whether a change that failed so may have been made all the same. */
-  get inDoubt() {
-    return this.status === 0 || this.status >= 500;
-  }
-
   /** The message without a line and column, for a form whose JSON the user never saw. */
   get inWords() {
     return this.problems[0]?.message ?? this.message;
@@ -36,6 +31,20 @@ export function token() {
 export function setToken(value) {
   if (value) sessionStorage.setItem(tokenKey, value);
   else sessionStorage.removeItem(tokenKey);
+}
+
+/** Makes a change safe to send again after a lost answer. */
+export function newRequestId() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/**
+ * Says what to do about a change that failed, if it may have been made all the same.
+ * @param {unknown} error
+ */
+export function withAdvice(error) {
+  const inDoubt = error instanceof ApiError && (error.status === 0 || error.status >= 500);
+  return inDoubt ? new Error(`${error.message.replace(/\.?$/, ".")} The change may have been made. Apply again to find out: it is made only once.`) : error;
 }
 
 /**

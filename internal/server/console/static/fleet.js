@@ -7,14 +7,15 @@ import { amount, counted, percent } from "./format.js";
 const shownClients = 200;
 
 /**
- * How many clients each node is standing in for, by its address.
+ * The addresses of the nodes that stand in for the leader, each with words for whom. Only a leader can count clients.
  * @param {Overview} overview
+ * @returns {Map<string, string>}
  */
-export function standIns({ clients }) {
-  /** @type {Map<string, number>} */
-  const counts = new Map();
-  for (const { stand_in } of clients) if (stand_in) counts.set(stand_in, (counts.get(stand_in) ?? 0) + 1);
-  return counts;
+export function standIns({ clients, stand_ins }) {
+  return new Map(stand_ins.map((node) => {
+    const served = clients.filter((client) => client.stand_in === node).length;
+    return [node, served > 0 ? ` for ${counted(served, "client")}` : ""];
+  }));
 }
 
 /** Nodes, clients and breakers. */
@@ -37,7 +38,7 @@ export class FleetView {
       el("span", "", el("b", "", member.id), member.id === status.id && el("span", "muted", " (this node)")),
       el("span", "mono", member.address),
       el("span", "", member.leader ? el("span", "tag info", "leader") : member.voter ? "voter" : "nonvoter",
-        " ", ...stateTag("warning", "stands in for", standing.get(member.address) ?? 0)),
+        " ", standing.has(member.address) && el("span", "tag warning", `stands in${standing.get(member.address)}`)),
       status.stale ? el("span", "tag", "unknown") : member.healthy ? el("span", "tag good", "healthy") : el("span", "tag critical", "down"),
     ])));
     this.#showClients(overview, address.client.trim().toLowerCase());

@@ -1,10 +1,10 @@
 import { address } from "./address.js";
-import { ApiError, post } from "./api.js";
+import { newRequestId, post, withAdvice } from "./api.js";
 import { FormDialog, Signature } from "./dialog.js";
 import { fill, find, part, toast } from "./dom.js";
 
 const actions = {
-  reset: { verb: "Reset", effect: "It forgets what it has used, and any ban ends.", done: "is reset" },
+  reset: { verb: "Reset", effect: "What it has used or was granted is forgotten, and any ban or block ends.", done: "is reset" },
   grant: { verb: "Grant more to", effect: "It may use this much more than its limit, once.", done: "has its grant" },
   block: { verb: "Block", effect: "The rule refuses all its requests for this long.", done: "is blocked" },
   unblock: { verb: "Unblock", effect: "Its block or ban ends. What it has used still counts.", done: "is unblocked" },
@@ -19,7 +19,7 @@ export class KeyDialog {
   #amount = find("adjust-amount", HTMLInputElement);
   #duration = find("adjust-for", HTMLInputElement);
   #onDone;
-  /** @type {{action: Action, namespace: string, rule: string, key: string} | undefined} */
+  /** @type {{action: Action, namespace: string, rule: string, key: string, request_id: string} | undefined} */
   #target;
 
   /** @param {() => void} onDone */
@@ -33,7 +33,7 @@ export class KeyDialog {
    * @param {string} key Empty for a rule without `per`.
    */
   open(action, rule, key) {
-    this.#target = { action, namespace: address().namespace, rule, key };
+    this.#target = { action, namespace: address().namespace, rule, key, request_id: newRequestId() };
     find("adjust-form", HTMLFormElement).reset();
     this.#signature.reset();
     fill(part("adjust-title"), `${actions[action].verb} ${key || rule}`);
@@ -46,15 +46,14 @@ export class KeyDialog {
 
   async #submit() {
     if (!this.#target) return true;
-    const { action, ...budget } = this.#target;
+    const { action, ...request } = this.#target;
     const size = { amount: action === "grant" ? this.#amount.value : "", for: action === "block" ? this.#duration.value.trim() : "" };
     try {
-      await post(`v1/keys/${action}`, { ...budget, ...size, ...this.#signature.take() });
+      await post(`v1/keys/${action}`, { ...request, ...size, ...this.#signature.take() });
     } catch (error) {
-      const twice = error instanceof ApiError && error.inDoubt && action === "grant";
-      throw twice ? new Error(`${error.message} The grant may have been made, so look at the key before you try again.`) : error;
+      throw withAdvice(error);
     }
-    toast(`${budget.key || "The budget"} ${actions[action].done} under ${budget.rule}.`);
+    toast(`${request.key || "The budget"} ${actions[action].done} under ${request.rule}.`);
     this.#onDone();
     return true;
   }

@@ -9,22 +9,28 @@ import { meter } from "./ranking.js";
  * @param {"rule" | "key"} subject What tells the rows apart.
  * @param {Usage[]} budgets
  * @param {Map<string, Definition>} definitions
- * @param {KeyDialog} dialog
+ * @param {KeyDialog | undefined} dialog Without one, nothing can be changed.
  */
 export function usageTable(subject, budgets, definitions, dialog) {
-  const node = table([subject === "rule" ? "Rule" : "Key", "State", "Used", "#Left", "Resets", ""], budgets.map((usage) => [
-    subject === "rule" ? ruleCell(usage, definitions.get(usage.rule)) : keyCell(usage),
-    state(usage), use(usage), exact(usage.remaining), usage.resets_at ? instant(usage.resets_at) : "–", actions(usage, dialog),
-  ]));
+  const node = table([subject === "rule" ? "Rule" : "Key", "State", "Used", "#Left", "Resets", ""], budgets.map((usage) => {
+    const definition = definitions.get(usage.rule) ?? {};
+    // The budget of requests that lack the label has no key by which to change it.
+    const named = usage.key !== "" || !definition.per;
+    return [
+      subject === "rule" ? ruleCell(usage, definition) : keyCell(usage),
+      state(usage), use(usage, definition), exact(usage.remaining), usage.resets_at ? instant(usage.resets_at) : "–",
+      named && !!dialog && actions(usage, dialog),
+    ];
+  }));
   node.classList.add("usage");
   return node;
 }
 
 /**
  * @param {Usage} usage
- * @param {Definition | undefined} definition
+ * @param {Definition} definition
  */
-function ruleCell({ rule }, { description, disabled, shadow } = {}) {
+function ruleCell({ rule }, { description, disabled, shadow }) {
   const about = [disabled && "switched off", shadow && "shadow", description].filter(Boolean).join(" · ");
   return el("span", "", link("link name", rule, { view: "rules", rule }), el("span", "about", about));
 }
@@ -40,8 +46,11 @@ function state({ blocked_until, remaining }) {
   return remaining > 0 ? el("span", "tag good", "within limit") : el("span", "tag warning", "spent");
 }
 
-/** @param {Usage} usage */
-function use({ used, limit, remaining, unit, window }) {
+/**
+ * @param {Usage} usage
+ * @param {Definition} definition
+ */
+function use({ used, limit, remaining, window }, { unit }) {
   const part = limit > 0 ? used / limit : 1;
   return el("span", "use",
     el("span", "", el("b", "", exact(used)), ` of ${exact(limit)}${unit ? ` ${unit}` : ""}${window ? `/${window}` : " at once"}`),

@@ -69,9 +69,9 @@ export class KeysView {
       /** @type {{rules: Usage[], stale: boolean}} */
       const { rules, stale } = await get("v1/keys/usage", { namespace, key, rule });
       return [
-        stale && el("p", "remark bad", "No leader confirmed these figures, so they may be out of date."),
+        stale && el("p", "remark bad", "No leader confirmed these figures, so they may be out of date. Keys can be changed once there is a leader."),
         rules.length > 0
-          ? usageTable("rule", rules, definitions, this.#dialog)
+          ? usageTable("rule", rules, definitions, stale ? undefined : this.#dialog)
           : el("p", "empty", "This key has used nothing under any rule. Choose a rule to block it, or to find keys that contain this text."),
       ];
     });
@@ -83,9 +83,12 @@ export class KeysView {
    */
   async #showList({ address: { namespace, under: rule, key, blocked }, overview }, definitions) {
     const query = { namespace, rule, filter: key, blocked: blocked && true, sort: "used", limit: listed };
-    if (JSON.stringify(query) === this.#listedQuery) return;
     fill(part("key-list-title"), key ? `Keys of ${rule} that contain ${key}` : `Keys of ${rule}`);
-    if (!overview.leader) return fill(part("key-list"), el("p", "empty", "Only a leader can list keys."));
+    if (!overview.leader) {
+      this.#listedQuery = "";
+      return fill(part("key-list"), el("p", "empty", "Only a leader can list keys."));
+    }
+    if (JSON.stringify(query) === this.#listedQuery) return;
     this.#listedQuery = JSON.stringify(query);
     await showOrExplain(part("key-list"), async () => {
       /** @type {KeyPage} */

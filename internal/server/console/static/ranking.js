@@ -16,10 +16,21 @@ export function rankKeys(id, title, keys, rule) {
   return keys.length > 0 && el("div", `ranking ${id}`,
     el("h3", "", `${title}, by ${rule.per.join(", ")}`),
     ...keys.flatMap(({ key, offered, refused }) => [
-      key && rule.scope !== "local" ? link("link mono clip", key, { view: "keys", key, under: "" }) : clipped(key || "(no label)", "mono"),
+      keyName(key, rule),
       meter((offered - refused) / busiest, refused / busiest),
       el("span", "number", `${amount(offered)}/s`, refused > 0 && el("span", "bad", ` · ${amount(refused)} ${rule.shadow ? "over" : "refused"}`)),
     ]));
+}
+
+/**
+ * @param {string} key As the fleet's figures give it: "(none)" for a missing label, and cut short with "…" if it is long.
+ * @param {Rule} rule
+ */
+function keyName(key, rule) {
+  if (key === "(none)") return el("span", "muted", "(no label)");
+  if (rule.scope === "local") return clipped(key, "mono");
+  const search = key.endsWith("…") ? { key: key.slice(0, -1), under: rule.name } : { key, under: "" };
+  return Object.assign(link("link mono clip", key, { view: "keys", ...search }), { title: key });
 }
 
 /** @param {Client[]} clients Largest share first. */

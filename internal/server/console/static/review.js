@@ -1,7 +1,7 @@
 /** @import {Change, Result, Scene, Seen} from "./types.js" */
 /** @import {Preview} from "./preview.js" */
 import { address } from "./address.js";
-import { ApiError, send } from "./api.js";
+import { ApiError, newRequestId, send, withAdvice } from "./api.js";
 import { FormDialog, Signature } from "./dialog.js";
 import { fill, find, part, toast } from "./dom.js";
 import { messageOf } from "./format.js";
@@ -61,7 +61,7 @@ export class Review {
     if (this.#dialog.isOpen || namespace !== address().namespace || !wanted()) return "cancelled";
     if (found.idle) return "idle";
 
-    this.#proposal = { namespace, change, seen, current: found.current, id: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    this.#proposal = { namespace, change, seen, current: found.current, id: newRequestId() };
     fill(part("review-title"), change.title);
     fill(part("review-note"), change.note ?? "");
     showPreview(found);
@@ -79,8 +79,7 @@ export class Review {
       toast(describeApplied(await send(namespace, change, options)));
     } catch (error) {
       if (error instanceof ApiError && error.status === 409) return this.#overtaken(proposal);
-      if (error instanceof ApiError && error.inDoubt) throw new Error(`${error.message} The change may have been made. Apply again to find out: it is made only once.`);
-      throw error;
+      throw withAdvice(error);
     }
     this.#onApplied();
     return true;

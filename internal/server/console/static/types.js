@@ -68,6 +68,7 @@
  * @property {string} namespace
  * @property {string} revision
  * @property {string} leader
+ * @property {string[]} stand_ins
  * @property {{kind: string, severity: string, rule: string, summary: string}[]} alerts
  * @property {Rates} total
  * @property {Rule[]} rules
@@ -126,7 +127,6 @@
  * @typedef {object} Usage
  * @property {string} rule
  * @property {string} key
- * @property {string} [unit]
  * @property {number} limit
  * @property {string} [window] A concurrency rule has none.
  * @property {number} used
