@@ -1,6 +1,7 @@
 package tokenserver
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -23,6 +24,8 @@ const (
 	// leader, and the node must go on limiting until then.
 	cacheDir    = "rule-cache"
 	cacheSuffix = ".json"
+
+	longestCacheName = 128 // bytes
 )
 
 // links holds the node's token clients: one for its own namespace, and one for
@@ -61,7 +64,7 @@ func (l *links) start() (own *link.Link, err error) {
 		return nil, err
 	}
 	for _, file := range cached {
-		if name, ok := cachedNamespace(file.Name()); ok {
+		if name, ok := l.cachedNamespace(file.Name()); ok {
 			if _, err := l.open(name, nil); err != nil {
 				return nil, err
 			}
@@ -70,17 +73,23 @@ func (l *links) start() (own *link.Link, err error) {
 	return own, nil
 }
 
+// cacheFile is named after the namespace, or after its digest if that would be a path
+// or too long. No namespace begins with "_".
 func (l *links) cacheFile(name string) string {
 	if l.config.DataDir == "" {
 		return ""
 	}
+	if strings.ContainsAny(name, "/:") || len(name) > longestCacheName {
+		name = fmt.Sprintf("_%x", sha256.Sum256([]byte(name)))
+	}
 	return filepath.Join(l.config.DataDir, cacheDir, name+cacheSuffix)
 }
 
-func cachedNamespace(file string) (string, bool) {
-	name, ok := strings.CutSuffix(file, cacheSuffix)
-	name, err := namespace.Choose(name, nil)
-	return name, ok && err == nil
+// cachedNamespace returns the namespace that a file in cacheDir is the cache of.
+func (l *links) cachedNamespace(file string) (string, bool) {
+	path := filepath.Join(l.config.DataDir, cacheDir, file)
+	name, err := namespace.Choose(link.CachedNamespace(path), nil)
+	return name, err == nil && l.cacheFile(name) == path
 }
 
 // all must not be changed.

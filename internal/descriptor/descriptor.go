@@ -54,6 +54,20 @@ func awkward(r rune) bool { return r == ',' || r == '"' || r == ' ' || !unicode.
 // IsResource reports whether a name has the form that [Resource] returns.
 func IsResource(name string) bool { return strings.HasPrefix(name, prefix) }
 
+// Numbered returns the rule's name for the nth limit of one name.
+func Numbered(name string, n int) string { return name + "#" + strconv.Itoa(n) }
+
+// LimitName returns the name that a rule's limit had in the tree, or "" if it had none.
+func LimitName(rule string) string {
+	if IsResource(rule) {
+		return ""
+	}
+	if name, numbered := strings.CutSuffix(strings.TrimRight(rule, "0123456789"), "#"); numbered && name+"#" != rule {
+		return name
+	}
+	return rule
+}
+
 // Label returns the label that holds the value of entry i. That is its key, or
 // "entry1", "entry2" and so on for a key that is repeated or is no label's name.
 func Label(keys []string, i int) string {

@@ -46,6 +46,12 @@ func (l *Link) readCache() cache {
 	return c
 }
 
+// CachedNamespace returns the namespace that a cache file names, or "".
+func CachedNamespace(path string) string {
+	c, _ := parseCache(path, "") // it fails on the namespace, once it has read it
+	return c.Namespace
+}
+
 func parseCache(path, namespace string) (c cache, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {

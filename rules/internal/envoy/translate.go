@@ -2,7 +2,6 @@ package envoy
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -178,7 +177,7 @@ func (t *translator) claim(limitName string, path []string) string {
 	base := cmp.Or(limitName, descriptor.Resource(path))
 	name := base
 	for n := max(len(t.named[limitName])+1, 2); t.taken[name]; n++ {
-		name = fmt.Sprintf("%s:%d", base, n)
+		name = descriptor.Numbered(base, n)
 	}
 	t.taken[name] = true
 	if limitName != "" {

@@ -3,39 +3,37 @@ package envoydoor
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/internal/tokens"
-	"github.com/sluice/sluice/rules"
 )
 
 // decide fills in the outcome of each descriptor. Costs and refunds go first, since
 // they are recorded whatever the answer. The others spend only if the call is admitted.
 func decide(ctx context.Context, asks []ask) {
-	var looks, spends []*ask
+	var looks, spends, shadows []*ask
 	for i := range asks {
-		switch a := &asks[i]; a.action {
-		case report:
+		switch a := &asks[i]; {
+		case a.action == skip:
+		case a.isShadow():
+			shadows = append(shadows, a)
+		case a.action == report:
 			a.report(ctx)
-		case refund:
+		case a.action == refund:
 			a.refund(ctx)
-		case look:
+		case a.action == look:
 			looks = append(looks, a)
-		case spend:
+		default:
 			spends = append(spends, a)
-		case skip:
 		}
 	}
 	for _, a := range looks {
 		a.try(ctx, a.withoutHits())
 	}
 	spendAllOrNone(ctx, asks, spends)
-	for i := range asks {
-		if a := &asks[i]; a.action != skip && a.isShadow() {
-			a.noteShadow(ctx)
-		}
+	for _, a := range shadows {
+		a.shadow(ctx, !refused(asks))
 	}
 }
 
@@ -64,12 +62,7 @@ func (a *ask) try(ctx context.Context, req flow.Request) {
 // report asks for a cost as for any count, so that parallel calls cannot all be
 // told that it fits, and records it in full if it does not.
 func (a *ask) report(ctx context.Context) {
-	fits := true
-	if a.isShadow() { // whose decision does not tell
-		a.noteShadow(ctx)
-		fits = a.hits <= a.remaining
-	}
-	if a.try(ctx, a.withHits()); a.over || !fits {
+	if a.try(ctx, a.withHits()); a.over {
 		a.record(ctx, 1)
 	}
 }
@@ -153,19 +146,4 @@ func (a *ask) judge(ctx context.Context) {
 	if !a.over && a.remaining >= 0 && slices.ContainsFunc(a.matches, counted) {
 		a.remaining += a.hits
 	}
-}
-
-// isShadow reports that only shadows of a tree's limits apply. Unlike other shadow
-// rules these show in the answer, as they do in that of envoyproxy/ratelimit.
-func (a *ask) isShadow() bool {
-	return slices.ContainsFunc(a.matches, isDescriptorRule) && a.allRules(func(r *rules.Rule) bool { return r.Shadow })
-}
-
-func (a *ask) noteShadow(ctx context.Context) {
-	usage, err := a.ctl.Usage(ctx, a.request)
-	if err != nil || len(usage) == 0 {
-		return
-	}
-	u := usage[0]
-	a.rule, a.limit, a.remaining, a.reset = u.Rule, u.Limit, u.Remaining, max(0, time.Until(u.ResetsAt))
 }

@@ -164,16 +164,16 @@ func (a *ask) allRules(test func(*rules.Rule) bool) bool {
 }
 
 func (a *ask) isQuota() bool {
-	return a.action != skip && a.action != refund && a.allRules(func(r *rules.Rule) bool { return r.QuotaMode })
+	return a.action != skip && a.action != refund && !a.ownLimit && a.allRules(func(r *rules.Rule) bool { return r.QuotaMode })
 }
 
 // dropReplaced skips the descriptors whose rules are all replaced by rules that
-// the same call meets.
+// the same call meets. A descriptor's own limit neither replaces nor is replaced.
 func dropReplaced(asks []ask) {
 	replaced := map[string]bool{}
 	for i := range asks {
 		for _, m := range asks[i].matches {
-			if m.Rule != nil {
+			if m.Rule != nil && !asks[i].ownLimit {
 				for _, name := range m.Rule.Replaces {
 					replaced[name] = true
 				}
@@ -181,7 +181,7 @@ func dropReplaced(asks []ask) {
 		}
 	}
 	for i := range asks {
-		if asks[i].allRules(func(r *rules.Rule) bool { return replaced[r.Name] && !isUnlimited(r.Limit) }) {
+		if !asks[i].ownLimit && asks[i].allRules(func(r *rules.Rule) bool { return replaced[r.Name] && !isUnlimited(r.Limit) }) {
 			asks[i].action = skip
 		}
 	}

@@ -208,6 +208,38 @@ func TestADescriptorsOwnLimitUnderNativeRules(t *testing.T) {
 	}
 }
 
+func TestAnOwnLimitLeavesNothingOfTheTree(t *testing.T) {
+	e := startWith(t, doortest.Open(t), `
+domain: shop
+descriptors:
+  - {key: a, rate_limit: {unit: hour, requests_per_unit: 0, name: base}}
+  - {key: b, rate_limit: {unit: hour, requests_per_unit: 5, replaces: [{name: base}]}, quota_mode: true}
+  - {key: c, rate_limit: {unit: hour, requests_per_unit: 5}, quota_mode: true}`)
+	const hour = typev3.RateLimitUnit_HOUR
+	e.expect(shop(entries("a", "1"), entries("b", "1")), ok, ok)
+	e.expect(shop(entries("a", "1"), limited(9, hour, entries("b", "1"))), over, ok)
+	e.expect(shop(limited(0, hour, entries("a", "1")), entries("b", "1")), over, ok)
+	e.expect(shop(limited(0, hour, entries("b", "1")), entries("c", "1")), over, ok)
+}
+
+func TestLimitsOfOneNameAndShadowsInTheAnswer(t *testing.T) {
+	e := startWith(t, doortest.Open(t), `
+domain: shop
+descriptors:
+  - {key: a, rate_limit: {unit: hour, requests_per_unit: 5, name: "port:80"}}
+  - {key: b, rate_limit: {unit: hour, requests_per_unit: 5, name: "port:80"}, shadow_mode: true}`)
+	b := func() *commonv3.RateLimitDescriptor { return entries("b", "1") }
+	var left []uint32
+	for _, s := range e.expect(shop(entries("a", "1"), b(), b(), hits(4, b()), hits(0, b())), ok, ok, ok, ok, ok).Statuses {
+		if left = append(left, s.LimitRemaining); s.CurrentLimit.GetName() != "port:80" {
+			t.Errorf("got %v", s)
+		}
+	}
+	if want := []uint32{4, 4, 3, 0, 0}; !slices.Equal(left, want) {
+		t.Errorf("%v left, want %v", left, want)
+	}
+}
+
 func TestRepeatedKeysAreToldApart(t *testing.T) {
 	e := start(t, doortest.Open(t))
 	pair := func(a, b string) *commonv3.RateLimitDescriptor { return entries("generic_key", a, "generic_key", b) }

@@ -122,8 +122,8 @@ func (o *outcome) status() *rlsv3.RateLimitResponse_DescriptorStatus {
 		out.LimitRemaining = uint32(max(0, min(o.remaining, math.MaxUint32)))
 	}
 	out.CurrentLimit = perUnit(o.limit)
-	if !o.ownLimit && !descriptor.IsResource(o.rule) { // the importer made up such a name
-		out.CurrentLimit.Name = o.rule
+	if !o.ownLimit {
+		out.CurrentLimit.Name = descriptor.LimitName(o.rule)
 	}
 	// Envoy prints only the whole seconds, so round up for it.
 	out.DurationUntilReset = &durationpb.Duration{Seconds: int64(math.Ceil(o.reset.Seconds()))}
