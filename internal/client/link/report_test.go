@@ -1,10 +1,18 @@
 package link
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/rules"
 )
 
 func TestEachTokenOfAKeyIsReportedOnce(t *testing.T) {
@@ -32,5 +40,38 @@ func TestEachTokenOfAKeyIsReportedOnce(t *testing.T) {
 		}
 		is.TopKeys, is.TopRefused = remember(was.TopKeys, is.TopKeys), remember(was.TopRefused, is.TopRefused)
 		was = is
+	}
+}
+
+// Of 200 calls a second from 100,000 users hardly any is refused, and 5 are from one more.
+func TestASmallOffenderIsReportedWithItsTrueCounts(t *testing.T) {
+	for _, shadow := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			ctl, err := flow.New(&rules.Set{Rules: []rules.Rule{{
+				Resource: "r", Per: []string{"user"}, Limit: rules.Limit{Count: 5, Window: time.Minute}, Shadow: shadow,
+			}}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			random := rand.New(rand.NewPCG(1, 2))
+			var was flow.RuleStats
+			for second := range 30 {
+				for call := range 205 {
+					user := strconv.Itoa(random.IntN(100_000))
+					if call%41 == 0 {
+						user = "mallory"
+					}
+					ctl.Try(t.Context(), flow.Request{Resource: "r", Labels: map[string]string{"user": user}})
+					time.Sleep(time.Second / 205)
+				}
+				is := ctl.Stats().Rules[0]
+				keys := ruleReport(was, is).TopKeys
+				first := slices.MaxFunc(keys, func(a, b *wire.KeyCount) int { return cmp.Compare(a.Refused, b.Refused) })
+				if second > 0 && (first.Key != "mallory" || first.Refused != 5 || first.Offered != 5) {
+					t.Fatalf("shadow %v, second %d: the report has %v", shadow, second, keys)
+				}
+				was = is
+			}
+		})
 	}
 }
