@@ -158,7 +158,7 @@ func (b *Budget) CheckWithin(p *Params, now int64, ask Ask, patience int64) Verd
 		v.Remaining += ask.Count - b.asked
 		return v
 	}
-	if !v.OK && float64(ask.Count)*p.weight > p.most+epsilon {
+	if !v.OK && p.TooLarge(ask.Count) {
 		return Verdict{Never: true, Remaining: v.Remaining}
 	}
 	if p.capacity >= p.most && p.ownWait(ask.Count) > patience {

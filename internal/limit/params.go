@@ -236,6 +236,9 @@ func (p *Params) Gated() bool {
 	return p.kind == kindWindow && !p.log && !p.averaged && p.weight == 1 && p.calendar.unit == 0 && p.ban == 0
 }
 
+// TooLarge reports a count that no waiting would make fit.
+func (p *Params) TooLarge(n int64) bool { return float64(n)*p.weight > p.most+epsilon }
+
 // Burst is the most tokens that a budget at rest can give at one instant,
 // counting those that queue.
 func (p *Params) Burst() float64 {

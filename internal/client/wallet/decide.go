@@ -143,7 +143,7 @@ func (w *Wallet) judgeLeased(call *tokens.Call, c *tokens.Claim, b *budget) bool
 		return true
 	}
 	if !call.Priority && w.refuses(b, c.Count) {
-		c.Verdict = b.refused(w.now)
+		c.Verdict = b.refused(w.now, c)
 		return true
 	}
 	return false

@@ -44,7 +44,7 @@ func (w *Wallet) decideAway(waiter *Waiter, parts []part, final bool) bool {
 			c.Verdict = w.judgeOwn(call, c, p, owns[i], owns[:i])
 		case final && !c.OK:
 		case !final && p.budget != nil && !call.Priority && w.refuses(p.budget, c.Count):
-			c.Verdict = p.budget.refused(w.now)
+			c.Verdict = p.budget.refused(w.now, c)
 		default:
 			if !final {
 				c.Verdict = limit.Verdict{OK: true}
@@ -102,7 +102,7 @@ func (w *Wallet) judgeOwn(call *tokens.Call, c *tokens.Claim, p part, o own, ear
 	// A share of a rule without `per` starts from what is spent. A key's does not.
 	if b := p.budget; b != nil && w.now < b.refusal.retryAt && c.Count >= b.refusal.from {
 		if b.refusal.blocked || (p.rule.shared == nil && p.rule.shares()) {
-			return b.refused(w.now)
+			return b.refused(w.now, c)
 		}
 	}
 	var keep int64

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/internal/wire"
 )
 
@@ -49,7 +50,11 @@ func (b *budget) withholds(n int64) bool {
 	return len(b.leases) > 0 && b.holding() < n && b.remaining+b.holding() >= n
 }
 
-func (b *budget) refused(now int64) limit.Verdict {
+// refused repeats the last refusal for a claim, which may be larger than the one that met it.
+func (b *budget) refused(now int64, c *tokens.Claim) limit.Verdict {
+	if c.Count > b.refusal.from && c.Rule.For(c.Key, c.Terms).TooLarge(c.Count) {
+		return limit.Verdict{Remaining: b.remaining, Never: true}
+	}
 	v := limit.Verdict{Remaining: b.remaining, Never: b.refusal.never, Blocked: b.refusal.blocked}
 	if !v.Never {
 		v.RetryAfter = max(0, b.refusal.retryAt-now)
