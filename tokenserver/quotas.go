@@ -1,6 +1,7 @@
 package tokenserver
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"time"
@@ -33,7 +34,16 @@ func (m member) Dial(address string) (grpc.ClientConnInterface, error) {
 // keyed is the node as the service of keys sees it.
 type keyed struct{ n *Node }
 
-func (k keyed) Current() bool { return k.n.ready() }
+func (k keyed) CatchUp(ctx context.Context, namespace string) bool {
+	history, err := k.n.admin.History(ctx, namespace)
+	if err != nil || history.Stale {
+		return false
+	}
+	if len(history.Revisions) > 0 {
+		controlled(k).AwaitOwn(ctx, namespace, history.Revisions[0].Number)
+	}
+	return ctx.Err() == nil
+}
 
 func (k keyed) Rules(namespace string) *rules.Set {
 	return k.n.publisher.current.Load().namespaces[namespace].resolved

@@ -48,6 +48,8 @@ func (n *Node) trySeed() error {
 		_, err := n.admin.Push(n.life, n.config.Rules, n.seedChange())
 		return err
 	}
+	// Another node stored them, and this one is not ready until it has them too.
+	controlled{n}.AwaitOwn(n.life, n.config.Namespace, stored.Number)
 	changes, err := rules.Diff(stored.Set, n.config.Rules)
 	if len(changes) > 0 {
 		n.log.Warn("the stored rules differ from the configured ones, and stay in force: push the file to replace them",

@@ -49,11 +49,11 @@ func (s *Server) UnblockKey(ctx context.Context, in *api.ChangeKeyRequest) (*api
 }
 
 func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action string, kind limit.AdjustKind) (*api.KeyUsage, error) {
-	name, set, err := s.rulesOf(ctx, auth.RoleAdmin, in.Namespace)
+	name, set, err := s.rulesOf(ctx, auth.RoleAdmin, in.Namespace, in.Rule)
 	if err != nil {
 		return nil, err
 	}
-	rule, err := s.clusterRule(set, in.Rule)
+	rule, err := clusterRule(set, in.Rule)
 	if err != nil {
 		return nil, err
 	}

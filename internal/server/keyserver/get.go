@@ -22,11 +22,11 @@ const maxLookups = 32
 
 // GetKey implements [api.KeysServer].
 func (s *Server) GetKey(ctx context.Context, in *api.GetKeyRequest) (*api.GetKeyResponse, error) {
-	name, set, err := s.rulesOf(ctx, auth.RoleViewer, in.Namespace)
+	name, set, err := s.rulesOf(ctx, auth.RoleViewer, in.Namespace, in.Rule)
 	if err != nil {
 		return nil, err
 	}
-	asked, err := s.rulesToAsk(set, in)
+	asked, err := rulesToAsk(set, in)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +56,9 @@ func (s *Server) GetKey(ctx context.Context, in *api.GetKeyRequest) (*api.GetKey
 	return out, nil
 }
 
-func (s *Server) rulesToAsk(set *rules.Set, in *api.GetKeyRequest) ([]*rules.Rule, error) {
+func rulesToAsk(set *rules.Set, in *api.GetKeyRequest) ([]*rules.Rule, error) {
 	if in.Rule != "" {
-		rule, err := s.clusterRule(set, in.Rule)
+		rule, err := clusterRule(set, in.Rule)
 		if err != nil {
 			return nil, err
 		}

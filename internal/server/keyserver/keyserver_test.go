@@ -88,6 +88,7 @@ func TestKeysOnThreeNodes(t *testing.T) {
 		{"a change is logged with its author", changesAreLogged},
 		{"one key is found under all rules", keyIsFound},
 		{"keys are listed, sorted and exported", keysAreListed},
+		{"a rule is known everywhere once it is pushed", newRuleIsKnown},
 		{"mistakes are named", mistakesAreNamed},
 		{"each route needs its role", routesNeedRoles},
 		{"without a leader nothing is changed", withoutALeader},
@@ -123,7 +124,7 @@ func ruleWithoutPer(f fixture) {
 
 func grantCountsOnce(f fixture) {
 	for node := range f.Nodes {
-		after, err := f.Nodes[node].Admin().Grant(f.Context(), "orders", "bob", 5, admin.KeyChange{ID: "refund 12"})
+		after, err := f.Nodes[node].Admin().Grant(f.Context(), "orders", "bob", 5, admin.KeyChange{RequestID: "refund 12"})
 		if err != nil || after.Remaining != 15 {
 			f.Errorf("node %d: got %+v, %v", node, after, err)
 		}
@@ -134,7 +135,7 @@ func grantCountsOnce(f fixture) {
 func changesAreLogged(f fixture) {
 	f.call("POST /v1/keys/block?rule=orders&key=eve%0Alevel=ERROR&for=1h&author=dana&reason=stolen+card").Is(f, 200)
 	want := `msg="key changed" namespace=shop rule=orders key="eve\nlevel=ERROR" action=block for=1h0m0s author=dana credential="support desk" reason="stolen card"`
-	if !strings.Contains(f.Log(), want) {
+	if !strings.Contains(f.Logged(), want) {
 		f.Errorf("the log lacks %s", want)
 	}
 }
@@ -198,6 +199,17 @@ func keysAreListed(f fixture) {
 	}
 }
 
+func newRuleIsKnown(f fixture) {
+	for i := range 5 {
+		name := fmt.Sprint("new", i)
+		_, err := f.Nodes[f.Leader(f)].Admin().SetRule(f.Context(), rules.Rule{Name: name, Resource: name, Limit: rules.Limit{Count: 7, Window: time.Hour}}, admin.Change{})
+		trio.Must(f, err)
+		for node := range f.Nodes {
+			f.send(node, viewerToken, "GET /v1/keys/usage?rule="+name).Is(f, 200, `"remaining":7`)
+		}
+	}
+}
+
 func mistakesAreNamed(f fixture) {
 	for route, cause := range map[string]string{
 		"GET /v1/keys?limit=5":                                 "rule is required",
@@ -217,7 +229,7 @@ func mistakesAreNamed(f fixture) {
 		"POST /v1/keys/reset?rule=orders&key=ann&dry_run=true": "unknown parameter",
 		"POST /v1/keys/grant?rule=orders&key=ann":              "the amount is 0",
 		"POST /v1/keys/grant?rule=orders&key=ann&amount=-1":    "the amount is -1",
-		"POST /v1/keys/grant?rule=streams&key=ann&amount=1":    "concurrency",
+		"POST /v1/keys/grant?rule=streams&key=ann&amount=1":    "holds slots",
 		"POST /v1/keys/block?rule=orders&key=ann":              "must be above zero",
 		"POST /v1/keys/block?rule=orders&key=ann&for=9000h":    "at most 366 days",
 
@@ -282,8 +294,11 @@ func withoutALeader(f fixture) {
 		}
 	}
 	trio.Eventually(f, "the last node has no leader", func() bool {
-		return strings.Contains(f.send(last, adminToken, "GET /v1/keys/usage?rule=orders&key=dan").Body, `"stale":true`)
+		status, err := f.Nodes[last].Admin().Status(f.Context())
+		return err == nil && status.Leader == ""
 	})
+	f.send(last, adminToken, "GET /v1/keys/usage?rule=orders&key=dan").Is(f, 200, `"used":4`, `"stale":true`)
+	f.send(last, adminToken, "GET /v1/keys/usage?rule=ordres&key=dan").Is(f, 503, "as far as it knows")
 	listed := make(chan trio.Reply)
 	go func() { listed <- f.send(last, adminToken, "GET /v1/keys?rule=orders&format=csv") }()
 	reset := f.send(last, adminToken, "POST /v1/keys/reset?rule=orders&key=dan")

@@ -22,11 +22,11 @@ const (
 
 // ListKeys implements [api.KeysServer].
 func (s *Server) ListKeys(ctx context.Context, in *api.ListKeysRequest) (out *api.ListKeysResponse, err error) {
-	name, set, err := s.rulesOf(ctx, auth.RoleViewer, in.Namespace)
+	name, set, err := s.rulesOf(ctx, auth.RoleViewer, in.Namespace, in.Rule)
 	if err != nil {
 		return nil, err
 	}
-	rule, err := s.clusterRule(set, in.Rule)
+	rule, err := clusterRule(set, in.Rule)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package keyserver
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"log/slog"
 	"time"
@@ -41,8 +42,9 @@ type Node interface {
 	// Controller returns the node's own controller of a namespace, unless it has
 	// none that follows the cluster's rules.
 	Controller(namespace string) (*flow.Controller, bool)
-	// Current reports that the node has a leader and the cluster's rules.
-	Current() bool
+	// CatchUp waits until the node has the leader's rules of a namespace. It reports
+	// false if there is no leader, or ctx ends.
+	CatchUp(ctx context.Context, namespace string) bool
 	// Leader returns a connection to the leader, or nil if this node leads. The
 	// channel is closed when that changes.
 	Leader() (conn grpc.ClientConnInterface, changed <-chan struct{}, err error)
@@ -64,44 +66,61 @@ func New(node Node, log *slog.Logger) *Server {
 	return &Server{node: node, log: log, listings: make(chan struct{}, maxListings)}
 }
 
-// rulesOf returns the rules of the namespace that a call means, if the caller has the role there.
-func (s *Server) rulesOf(ctx context.Context, role auth.Role, asked string) (name string, set *rules.Set, err error) {
+// rulesOf returns the rules of the namespace that a call means, if the caller has
+// the role there. If the call names a rule, they have it.
+func (s *Server) rulesOf(ctx context.Context, role auth.Role, asked, rule string) (name string, set *rules.Set, err error) {
 	if name, err = namespace.Choose(asked, nil); err != nil {
 		return "", nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	if err := auth.Require(ctx, role, name); err != nil {
 		return "", nil, err
 	}
-	if set = s.node.Rules(name); set == nil {
-		return "", nil, s.notFound("namespace %q never had rules", name)
+	if set, err = s.find(name, rule); err == nil {
+		return name, set, nil
 	}
-	return name, set, nil
+	// They may have been pushed a moment ago, through another node.
+	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	current := s.node.CatchUp(ctx, name)
+	switch set, err = s.find(name, rule); {
+	case err == nil:
+		return name, set, nil
+	case current:
+		return "", nil, status.Error(codes.NotFound, err.Error())
+	}
+	return "", nil, status.Errorf(codes.Unavailable, "this node has no leader, and as far as it knows %v", err)
 }
 
-// clusterRule finds a rule whose keys the cluster counts.
-func (s *Server) clusterRule(set *rules.Set, name string) (*rules.Rule, error) {
-	if name == "" {
-		return nil, status.Error(codes.InvalidArgument, "rule is required")
+func (s *Server) find(namespace, rule string) (*rules.Set, error) {
+	set := s.node.Rules(namespace)
+	if set == nil {
+		return nil, fmt.Errorf("namespace %q never had rules", namespace)
 	}
+	if rule != "" && named(set, rule) == nil {
+		return nil, fmt.Errorf("namespace %q has no rule %.256q", namespace, rule)
+	}
+	return set, nil
+}
+
+func named(set *rules.Set, name string) *rules.Rule {
 	for i := range set.Rules {
-		r := &set.Rules[i]
-		if r.Name != name {
-			continue
+		if set.Rules[i].Name == name {
+			return &set.Rules[i]
 		}
-		if r.Scope != rules.ScopeCluster {
-			return nil, status.Errorf(codes.InvalidArgument, "rule %q has the scope %v: each process counts it alone, and the cluster has none of its keys", name, r.Scope)
-		}
-		return r, nil
 	}
-	return nil, s.notFound("namespace %q has no rule %.256q", set.Namespace, name)
+	return nil
 }
 
-// notFound is the truth only on a node that has the current rules.
-func (s *Server) notFound(format string, args ...any) error {
-	if !s.node.Current() {
-		return status.Errorf(codes.Unavailable, "this node has no leader, and as far as it knows "+format, args...)
+// clusterRule returns the rule that a call names, if the cluster counts its keys.
+func clusterRule(set *rules.Set, name string) (*rules.Rule, error) {
+	r := named(set, name)
+	switch {
+	case r == nil:
+		return nil, status.Error(codes.InvalidArgument, "rule is required")
+	case r.Scope != rules.ScopeCluster:
+		return nil, status.Errorf(codes.InvalidArgument, "rule %q has the scope %v: each process counts it alone, and the cluster has none of its keys", name, r.Scope)
 	}
-	return status.Errorf(codes.NotFound, format, args...)
+	return r, nil
 }
 
 func (s *Server) controller(namespace string) (*flow.Controller, error) {
