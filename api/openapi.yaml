@@ -14,6 +14,7 @@ security:
   - {}
 tags:
   - {name: decisions}
+  - {name: keys}
   - {name: rules}
   - {name: cluster}
   - {name: monitoring}
@@ -25,6 +26,8 @@ paths:
       operationId: acquire
       summary: Ask for tokens
       description: Charges every rule that matches, or none. An admitted caller must wait `wait_ms` before it goes ahead.
+      parameters:
+        - $ref: "#/components/parameters/bodyNamespace"
       requestBody:
         required: true
         content:
@@ -40,14 +43,99 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Decision"}
         "429":
-          description: Refused.
+          description: Refused. The body is an error if the node can hold no more tickets with slots.
           headers:
             Retry-After: {$ref: "#/components/headers/Retry-After"}
             RateLimit: {$ref: "#/components/headers/RateLimit"}
             RateLimit-Policy: {$ref: "#/components/headers/RateLimit-Policy"}
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Decision"}
+              schema:
+                oneOf: [{$ref: "#/components/schemas/Decision"}, {$ref: "#/components/schemas/Error"}]
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/done:
+    post:
+      tags: [decisions]
+      operationId: done
+      summary: Free a ticket's slots and settle its costs
+      description: Any node takes it. Only the first call for a ticket counts, so it is safe to repeat.
+      parameters:
+        - $ref: "#/components/parameters/bodyNamespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/DoneRequest"}
+      responses:
+        "200":
+          description: The ticket has ended.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Done"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/renew:
+    post:
+      tags: [decisions]
+      operationId: renew
+      summary: Hold a ticket's slots for longer
+      description: Answers 410 if the ticket has ended or lapsed.
+      parameters:
+        - $ref: "#/components/parameters/bodyNamespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RenewRequest"}
+      responses:
+        "200":
+          description: The slots are held.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Renewed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/charge:
+    post:
+      tags: [decisions]
+      operationId: charge
+      summary: Record a cost with no decision
+      description: The cost is always recorded, and may leave a budget in debt.
+      parameters:
+        - $ref: "#/components/parameters/bodyNamespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AcquireRequest"}
+      responses:
+        "200":
+          description: Recorded.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Charged"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/usage:
+    post:
+      tags: [decisions]
+      operationId: usage
+      summary: Show the budgets that a request would draw on
+      description: Spends nothing.
+      parameters:
+        - $ref: "#/components/parameters/bodyNamespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AcquireRequest"}
+      responses:
+        "200":
+          description: One budget for each rule that matches.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Usage"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/forward-auth:
@@ -85,6 +173,125 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/CheckAdmitted"}
         "403": {$ref: "#/components/responses/CheckRefused"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/wait/{ms}:
+    get:
+      tags: [decisions]
+      operationId: wait
+      summary: Answer after a wait
+      description: A proxy's check is redirected here where a rule queues.
+      parameters:
+        - {name: ms, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 600000}}
+      responses:
+        "200": {description: The wait is over.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys:
+    get:
+      tags: [keys]
+      operationId: listKeys
+      summary: List the keys of a cluster rule
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/rule"
+        - {name: filter, in: query, description: Lists only keys that contain it., schema: {type: string, maxLength: 256}}
+        - {name: blocked, in: query, description: Lists only keys that are banned or blocked., schema: {type: boolean}}
+        - {name: sort, in: query, description: Puts the most used first., schema: {type: string, enum: [used]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: format, in: query, description: "`csv` has all keys, and takes no sort, limit or cursor.", schema: {type: string, enum: [json, csv], default: json}}
+      responses:
+        "200":
+          description: One page, or all keys as CSV.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/KeyPage"}
+            text/csv:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys/usage:
+    get:
+      tags: [keys]
+      operationId: getKey
+      summary: Show one key
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/key"
+        - {name: rule, in: query, description: "By default every rule under which the key has spent, or has a credit, a block or an override.", schema: {type: string}}
+      responses:
+        "200":
+          description: The key's budgets.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/KeyUsage"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys/reset:
+    post:
+      tags: [keys]
+      operationId: resetKey
+      summary: Forget what a key has spent, and end its ban
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/rule"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/KeyChanged"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys/grant:
+    post:
+      tags: [keys]
+      operationId: grantKey
+      summary: Give a key more tokens
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/rule"
+        - $ref: "#/components/parameters/key"
+        - {name: amount, in: query, required: true, schema: {type: integer, format: int64, minimum: 1, maximum: 17592186044416}}
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/KeyChanged"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys/block:
+    post:
+      tags: [keys]
+      operationId: blockKey
+      summary: Refuse a key for a time
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/rule"
+        - $ref: "#/components/parameters/key"
+        - {name: for, in: query, required: true, description: At most 366 days., schema: {type: string, example: 15m}}
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/KeyChanged"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/keys/unblock:
+    post:
+      tags: [keys]
+      operationId: unblockKey
+      summary: End a key's block or ban
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/rule"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/author"
+        - $ref: "#/components/parameters/reason"
+        - $ref: "#/components/parameters/requestId"
+      responses:
+        "200": {$ref: "#/components/responses/KeyChanged"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/rules:
@@ -479,7 +686,7 @@ components:
 
   headers:
     Retry-After:
-      description: Whole seconds, at least 1. Absent when an access rule refused.
+      description: Whole seconds, at least 1. Absent when waiting cannot help.
       schema: {type: integer}
     RateLimit:
       description: What remains of the rule that decided, if that is known.
@@ -490,6 +697,9 @@ components:
 
   parameters:
     namespace: {name: namespace, in: query, schema: {type: string, default: default}}
+    bodyNamespace: {name: namespace, in: query, description: In place of the body's. The two must not disagree., schema: {type: string}}
+    rule: {name: rule, in: query, required: true, schema: {type: string}}
+    key: {name: key, in: query, description: A rule without `per` takes none., schema: {type: string, maxLength: 16384}}
     resource: {name: resource, in: query, required: true, schema: {type: string, maxLength: 1024}}
     count: {name: count, in: query, schema: {type: integer, format: int64, minimum: 0, default: 1}}
     address:
@@ -505,8 +715,8 @@ components:
       explode: true
       schema: {type: object, additionalProperties: {type: string}, example: {label.plan: free, header.user: X-User}}
     forwardedFor: {name: X-Forwarded-For, in: header, required: true, schema: {type: string}}
-    author: {name: author, in: query, description: Goes into the history., schema: {type: string}}
-    reason: {name: reason, in: query, description: Goes into the history., schema: {type: string}}
+    author: {name: author, in: query, description: "Goes into the history, or for a key into the log.", schema: {type: string}}
+    reason: {name: reason, in: query, description: "Goes into the history, or for a key into the log.", schema: {type: string}}
     ifRevision:
       name: if_revision
       in: query
@@ -552,11 +762,17 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Result"}
+    KeyChanged:
+      description: The change is committed, and in force on connected clients.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Budget"}
     Error:
       description: >
         400 bad input, 401 no valid credentials, 403 the role or namespace is not the caller's,
-        404 no such rule, revision or member, 409 another revision is current, 413 the body is
-        too large, 429 a limit of the node is reached, 503 no leader.
+        404 no such namespace, rule, revision or member, 409 another revision is current, 410 the
+        ticket has lapsed or is too old, 413 the body is too large,
+        429 a limit of the node is reached, 503 no leader.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
@@ -564,7 +780,7 @@ components:
   schemas:
     AcquireRequest:
       type: object
-      required: [resource]
+      description: Has either `resource` or `requests`.
       additionalProperties: false
       properties:
         resource: {type: string, minLength: 1, maxLength: 1024, example: checkout}
@@ -574,8 +790,30 @@ components:
           additionalProperties: {type: string, maxLength: 16384}
           example: {user: alice}
         count: {type: integer, format: int64, minimum: 0, maximum: 17592186044416, default: 1, description: 0 means 1.}
-        namespace: {type: string, maxLength: 256, default: default, description: A namespace with no rules admits everything.}
+        namespace: {type: string, maxLength: 256, default: default, description: "One that never had rules is a 404, except `default`."}
         priority: {type: boolean, default: false, description: Lets a default-mode rule borrow from its next bucket.}
+        costs: {$ref: "#/components/schemas/Costs"}
+        limits:
+          type: object
+          description: Counts that replace the rules' own for this request, by the rule's name.
+          maxProperties: 32
+          additionalProperties: {$ref: "#/components/schemas/Count"}
+        ttl: {type: string, default: 5m, description: "How long the ticket holds its slots, at most 1h. With 0s a free slot is needed, and none is taken."}
+        peek: {type: boolean, default: false, description: "Tell what would be decided, and spend nothing."}
+        requests:
+          type: array
+          description: All are charged or none. They take no `ttl`, `peek`, `id` or `requests` of their own.
+          minItems: 1
+          maxItems: 64
+          items: {$ref: "#/components/schemas/AcquireRequest"}
+        id: {type: string, maxLength: 128, description: "Only for a charge. Under cluster rules, those with one id count once within two hours."}
+    Count: {type: integer, format: int64, minimum: 0, maximum: 17592186044416, nullable: true, description: Null counts as not given.}
+    Costs:
+      type: object
+      description: Tokens by unit.
+      maxProperties: 32
+      additionalProperties: {$ref: "#/components/schemas/Count"}
+      example: {tokens: 1200, cents: 3}
     Decision:
       type: object
       required: [allowed, wait_ms, remaining, retry_after_ms, rule, source]
@@ -586,7 +824,77 @@ components:
         retry_after_ms: {type: integer, format: int64, description: "How long until a refused request could fit, or 0 if not known."}
         rule: {type: string, description: "The rule that refused, or the one with the fewest tokens left. Empty if none matched."}
         source: {type: string, enum: [local, cluster, fallback]}
-        reason: {type: string, description: "Only on a refusal: limit, breaker, system, access or unavailable. More may be added."}
+        reason: {type: string, description: "Only on a refusal: limit, blocked, too-large, together, breaker, system, access or unavailable. More may be added."}
+        ticket: {type: string, description: "On an admission that has costs, takes a slot or gives a ttl above zero."}
+        decisions: {type: array, description: The answer to each of `requests`., items: {$ref: "#/components/schemas/Decision"}}
+    DoneRequest:
+      type: object
+      required: [ticket]
+      additionalProperties: false
+      properties:
+        ticket: {type: string}
+        namespace: {type: string, description: "If given, it must be the ticket's."}
+        costs: {$ref: "#/components/schemas/Costs"}
+        count: {$ref: "#/components/schemas/Count"}
+        failed: {type: boolean, description: Tells breakers that the call failed.}
+        cancel: {type: boolean, description: "The call was never made, and all its tokens go back."}
+    Committed: {type: boolean, description: "False if no leader has confirmed it. The node then keeps it for the next leader."}
+    Done:
+      type: object
+      required: [committed, was_open]
+      properties:
+        committed: {$ref: "#/components/schemas/Committed"}
+        was_open: {type: boolean, description: The ticket had neither ended nor lapsed.}
+    RenewRequest:
+      type: object
+      required: [ticket]
+      additionalProperties: false
+      properties:
+        ticket: {type: string}
+        namespace: {type: string, description: "If given, it must be the ticket's."}
+        ttl: {type: string, example: 30s, description: "From now, at most 1h. By default the ttl that the ticket last had."}
+    Renewed:
+      type: object
+      required: [ticket, ttl_ms]
+      properties:
+        ticket: {type: string}
+        ttl_ms: {type: integer, format: int64}
+    Charged:
+      type: object
+      required: [committed]
+      properties:
+        committed: {$ref: "#/components/schemas/Committed"}
+    Budget:
+      type: object
+      required: [rule, key, limit, used, remaining]
+      properties:
+        rule: {type: string}
+        key: {type: string, description: Empty for a rule without `per`.}
+        limit: {type: number, description: The count that applies to this key.}
+        window: {type: string, example: month, description: A concurrency rule has none.}
+        used: {type: integer, format: int64, description: "Less any grant. Above the limit, the budget is in debt."}
+        remaining: {type: integer, format: int64}
+        resets_at: {type: string, format: date-time, description: When the budget is whole again if nothing more is spent.}
+        blocked_until: {type: string, format: date-time, description: Only while the key is banned or blocked.}
+    Usage:
+      type: object
+      required: [rules, source]
+      properties:
+        rules: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        source: {type: string, enum: [local, cluster, fallback]}
+    KeyUsage:
+      type: object
+      required: [rules, stale]
+      properties:
+        rules: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        stale: {$ref: "#/components/schemas/Stale"}
+    KeyPage:
+      type: object
+      required: [keys, next, total]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        next: {type: string, description: "The cursor of the next page, or empty on the last."}
+        total: {type: integer, format: int64, description: "How many keys the rule stores, whatever the query selects."}
     Error:
       type: object
       required: [error]

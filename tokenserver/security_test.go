@@ -29,6 +29,7 @@ import (
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/server/door/ticket"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/tokenserver"
 )
@@ -47,10 +48,19 @@ const (
 	everyCaller    = anyRole + " nobody stranger"
 )
 
+// shopTicket is of a node that no cluster has, so a caller with the role is told just that.
+func shopTicket() string {
+	t := ticket.New("shop", "absent", time.Now())
+	t.SelfSigned = true
+	sealed, _ := t.Seal([]byte("its own secret")) // it is far below the size that fails
+	return sealed
+}
+
 type route struct{ who, target, body string }
 
 func routeTable() map[string]route {
 	const change = "?namespace=shop&dry_run=true&allow_empty=true"
+	const key = "?namespace=shop&rule=checkout"
 	return map[string]route{
 		"GET /{$}":                            {everyCaller, "/", ""},
 		"GET /console/{file}":                 {everyCaller, "/console/page.html", ""},
@@ -62,6 +72,16 @@ func routeTable() map[string]route {
 		"GET /v1/wait/{ms}":                   {anyClient, "/v1/wait/0", ""},
 		"GET /healthcheck":                    {everyCaller, "/healthcheck", ""},
 		"POST /json":                          {shopClients, "/json", `{"domain":"shop"}`},
+		"POST /v1/charge":                     {shopClients, "/v1/charge", `{"namespace":"shop","resource":"checkout"}`},
+		"POST /v1/usage":                      {shopClients, "/v1/usage?namespace=shop", `{"resource":"checkout"}`},
+		"POST /v1/done":                       {shopClients, "/v1/done", `{"ticket":"` + shopTicket() + `"}`}, // the ticket names the namespace
+		"POST /v1/renew":                      {shopClients, "/v1/renew", `{"ticket":"` + shopTicket() + `"}`},
+		"GET /v1/keys":                        {shopViewers, "/v1/keys" + key, ""},
+		"GET /v1/keys/usage":                  {shopViewers, "/v1/keys/usage" + key, ""},
+		"POST /v1/keys/reset":                 {shopAdmins, "/v1/keys/reset" + key, ""},
+		"POST /v1/keys/grant":                 {shopAdmins, "/v1/keys/grant" + key + "&amount=1", ""},
+		"POST /v1/keys/block":                 {shopAdmins, "/v1/keys/block" + key + "&for=1ms", ""},
+		"POST /v1/keys/unblock":               {shopAdmins, "/v1/keys/unblock" + key, ""},
 		"GET /v1/tokens":                      {anyClient, "/v1/tokens", ""}, // the stream's hello names the namespace
 		"GET /v1/status":                      {anyViewer, "/v1/status", ""},
 		"GET /v1/rules":                       {shopViewers, "/v1/rules?namespace=shop", ""},
@@ -106,6 +126,16 @@ func rpcTable() map[string]rpc {
 
 		"sluice.v1.Tokens/Exchange":          {shopClients, &wire.ClientMessage{Hello: &wire.Hello{Protocol: 1, ClientId: "table", Namespace: "shop"}}},
 		"sluice.v1.Limiter/Acquire":          {shopClients, &api.AcquireRequest{Namespace: "shop", Resource: "checkout"}},
+		"sluice.v1.Limiter/Charge":           {shopClients, &api.AcquireRequest{Namespace: "shop", Resource: "checkout"}},
+		"sluice.v1.Limiter/Usage":            {shopClients, &api.AcquireRequest{Namespace: "shop", Resource: "checkout"}},
+		"sluice.v1.Limiter/Done":             {shopClients, &api.DoneRequest{Ticket: shopTicket()}},
+		"sluice.v1.Limiter/Renew":            {shopClients, &api.RenewRequest{Ticket: shopTicket()}},
+		"sluice.v1.Keys/ListKeys":            {shopViewers, &api.ListKeysRequest{Namespace: "shop", Rule: "checkout"}},
+		"sluice.v1.Keys/GetKey":              {shopViewers, &api.GetKeyRequest{Namespace: "shop", Rule: "checkout"}},
+		"sluice.v1.Keys/ResetKey":            {shopAdmins, &api.ChangeKeyRequest{Namespace: "shop", Rule: "checkout"}},
+		"sluice.v1.Keys/GrantKey":            {shopAdmins, &api.ChangeKeyRequest{Namespace: "shop", Rule: "checkout", Amount: 1}},
+		"sluice.v1.Keys/BlockKey":            {shopAdmins, &api.ChangeKeyRequest{Namespace: "shop", Rule: "checkout", Duration: durationpb.New(time.Millisecond)}},
+		"sluice.v1.Keys/UnblockKey":          {shopAdmins, &api.ChangeKeyRequest{Namespace: "shop", Rule: "checkout"}},
 		"sluice.v1.Fleet/Overview":           {shopViewers, &api.FleetOverviewRequest{Namespace: "shop"}},
 		"sluice.v1.Fleet/Detail":             {shopViewers, &api.FleetDetailRequest{Namespace: "shop", Rule: "checkout"}},
 		"sluice.v1.Admin/GetStatus":          {anyViewer, nil},
@@ -130,6 +160,11 @@ func rpcTable() map[string]rpc {
 func TestEveryRouteAndRPCWithEveryRole(t *testing.T) {
 	c := startSecured(t, 3, nil)
 	for role, node := range map[string]*tokenserver.Node{"leader": c.leader, "follower": c.follower} {
+		// Under an override, which some calls set, a node cannot look after keys.
+		endOverride := func() error {
+			_, err := node.Admin().Override(t.Context(), "shop", nil, 0)
+			return err
+		}
 		for _, caller := range strings.Fields(everyCaller) {
 			t.Run(role+"/"+caller, func(t *testing.T) {
 				web := c.web(t, "")
@@ -141,12 +176,14 @@ func TestEveryRouteAndRPCWithEveryRole(t *testing.T) {
 					if want := verdict(r.who, caller); code != want {
 						t.Errorf("%s: got %d %s, want %v", pattern, got, body, want)
 					}
+					check(t, endOverride())
 				}
 				conn := connect(t, node.Addr(), auth.Client{Token: tokenOf(caller), CAFile: c.file(auth.CAName)})
 				for method, r := range rpcTable() {
 					if err, want := invoke(t.Context(), conn, method, r.request), verdict(r.who, caller); access(err) != want {
 						t.Errorf("%s: got %v, want %v", method, err, want)
 					}
+					check(t, endOverride())
 				}
 			})
 		}

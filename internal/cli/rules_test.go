@@ -122,7 +122,8 @@ func TestAcquire(t *testing.T) {
 	n.call("acquire", "login", "user=a,b=c").prints("admitted")
 	n.call("acquire", "login", "user=a,b=c").fails(exitNo)
 	n.call("acquire", "login", "user=a").prints("admitted")
-	n.call("acquire", "checkout", "-n", "other").prints("no rule matches")
+	n.call("acquire", "checkout", "-n", "other").fails(exitFailure, "never had rules")
+	n.call("acquire", "other").prints("no rule matches")
 
 	n.call("acquire", "sms").prints("admitted")
 	if d := decode[decision](n.call("acquire", "sms", "--no-wait", "--json")); !d.Allowed || d.WaitMs < 1000 || d.Source != "cluster" {

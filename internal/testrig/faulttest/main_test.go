@@ -32,6 +32,8 @@ func TestProcesses(t *testing.T) {
 		"SpentQuotaStaysSpent":            spentQuotaStaysSpent,
 		"StrictQuotaSurvivesKillingAll":   strictQuotaSurvivesKillingAll,
 		"SlotsOutliveLeaderButNotHolder":  slotsOutliveLeaderButNotHolder,
+		"AcknowledgedChangesSurvive":      acknowledgedChangesSurviveTheLeader,
+		"KeptCostsReachTheNextLeader":     keptCostsReachTheNextLeader,
 		"ExampleServicesShareTheirBudget": exampleServicesShareTheirBudget,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -49,7 +49,7 @@ func Start(t testing.TB, set *rules.Set, tokens string) *Cluster {
 	c := &Cluster{namespace: set.Namespace}
 	c.logger = slog.New(slog.NewTextHandler(&c.log, nil))
 	t.Cleanup(func() {
-		if text := c.Log(); t.Failed() {
+		if text := c.Logged(); t.Failed() {
 			t.Log(text[max(0, len(text)-4000):])
 		}
 	})
@@ -62,7 +62,7 @@ func Start(t testing.TB, set *rules.Set, tokens string) *Cluster {
 	for i, address := range c.Addrs {
 		Must(t, held[i].Close())
 		node, err := tokenserver.Start(tokenserver.Config{
-			Listen: address, Peers: c.Addrs, Alone: true, Rules: set, Tokens: tokens,
+			Listen: address, Peers: c.Addrs, DataDir: t.TempDir(), Alone: true, Rules: set, Tokens: tokens,
 			HeartbeatTimeout: time.Second, Timeout: Patience, Logger: c.logger,
 		})
 		Must(t, err)
@@ -115,8 +115,8 @@ func (c *Cluster) Admin(t testing.TB) *admin.Client {
 	return client
 }
 
-// Log returns what the nodes and clients have logged.
-func (c *Cluster) Log() string {
+// Logged returns what the nodes and clients have logged.
+func (c *Cluster) Logged() string {
 	c.log.mu.Lock()
 	defer c.log.mu.Unlock()
 	return c.log.text.String()

@@ -10,13 +10,14 @@ import (
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/internal/server/door/doortest"
 	"github.com/sluice/sluice/internal/server/door/httpdoor"
 )
 
 func doors(guard *auth.Guard, node *doortest.Node) http.Handler {
 	mux := http.NewServeMux()
-	httpdoor.Mount(mux, doortest.Limiter(t, node))
+	httpdoor.Mount(mux, door.NewLimiter(&doortest.Member{Node: node}))
 	return guard.Middleware(mux)
 }
 
@@ -53,7 +54,6 @@ func TestAcquire(t *testing.T) {
 	}
 	expect(t, acquire(h, "\ufeff{\r\n\"Resource\": \"pay\", \"labels\": {\"user\": \"bob\"}}\r\n"), 200, `"remaining":2`)
 	expect(t, acquire(h, `{"resource": "other"}`), 200, `"remaining":-1,"retry_after_ms":0,"rule":""`)
-	expect(t, acquire(h, `{"resource": "pay", "count": 9, "namespace": "empty"}`), 200, `"allowed":true`)
 }
 
 func TestAcquireLeavesTheWaitingToTheCaller(t *testing.T) {
@@ -63,14 +63,14 @@ func TestAcquireLeavesTheWaitingToTheCaller(t *testing.T) {
 	expect(t, acquire(h, `{"resource": "sms"}`), 429, `"allowed":false`)
 }
 
-func TestDoorsHoldNoSlotButKeepTokensSpent(t *testing.T) {
+func TestChecksHoldNoSlotButKeepTokensSpent(t *testing.T) {
 	node := doortest.New(t, "rules: [{resource: db, limit: 1, mode: concurrency}, {name: rate, resource: db, limit: 5/s}]")
 	h := doors(doortest.Open(t), node)
 	held := node.Ctl.Acquire(t.Context(), flow.Request{Resource: "db"})
 	expect(t, acquire(h, `{"resource": "db"}`), 429, `"reason":"limit"`)
 	held.Done(nil)
 	for range 2 {
-		expect(t, acquire(h, `{"resource": "db"}`), 200, "")
+		expect(t, acquire(h, `{"resource": "db", "ttl": "0s"}`), 200, "")
 		expect(t, check(h, "resource=db"), 200, "")
 	}
 	expect(t, acquire(h, `{"resource": "db"}`), 429, `"rule":"rate"`)
