@@ -7,6 +7,26 @@
 //
 // All rules that match a request must admit it, and a refused request spends
 // nothing in any of them. A resource with no rule is admitted and gets no state.
+//
+//	d := ctl.Acquire(ctx, flow.Request{Resource: "login", Labels: map[string]string{"user": name}})
+//	if !d.Allowed {
+//		return d.Err() // d.Reason says why, and d.RetryAfter when to come back
+//	}
+//	defer d.Done(nil)
+//
+// # Ways to ask
+//
+// They differ in what happens where a rule queues. [Controller.Acquire] waits,
+// [Controller.Try] refuses, and [Controller.Reserve] leaves the waiting to the caller.
+// [Controller.Do] wraps a function in Acquire and Done, [Controller.TryAll] admits
+// several requests or none, and [Controller.Peek] spends nothing.
+//
+// # Quotas
+//
+// A request may give its [Request.Costs] in several units, and [Decision.Settle] replaces
+// those estimates with the true costs. [Controller.Charge] records a cost with no decision.
+// [Controller.Usage] tells what a key has used and has left. [Controller.Reset],
+// [Controller.Grant], [Controller.Block] and [Controller.Unblock] change one key.
 package flow
 
 import (

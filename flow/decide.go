@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/tokens"
 )
 
-// decide is the way of every request. Most end at the gate of their one rule, or in admitQuickly.
+// decide is the way of every request. Most end at the gate of their one rule, or in decideQuickly.
 func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Decision) {
 	x, count, ok := c.begin(ctx, req.Count, how, d)
 	if !ok {
@@ -97,8 +97,12 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s *selection, req 
 		}
 	}
 	how.usual = how.usual && s.quick
-	if how.usual && s.admitQuickly(req, count, d) {
-		d.ticket = t
+	if how.usual && s.decideQuickly(req, count, d) {
+		if d.Allowed {
+			d.ticket = t
+		} else {
+			t.cancel()
+		}
 		return
 	}
 	c.decideRules(ctx, s, req, count, how, t, d)

@@ -111,3 +111,27 @@ func ExampleController_Update() {
 	// 20 left
 	// 60 left
 }
+
+func ExampleDecision_Settle() {
+	ctl, err := flow.New(&rules.Set{Rules: []rules.Rule{{
+		Resource: "chat", Per: []string{"tenant"}, Unit: "tokens", Limit: rules.Limit{Count: 10_000, Window: time.Hour},
+	}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
+	req := flow.Request{Resource: "chat", Labels: map[string]string{"tenant": "acme"}, Costs: map[string]int64{"tokens": 4000}}
+
+	d := ctl.Acquire(ctx, req)
+	defer d.Done(nil)
+	fmt.Println(d.Remaining, "left after the estimate")
+	if err := d.Settle(map[string]int64{"tokens": 1250}); err != nil {
+		log.Print(err)
+	}
+	if usage, err := ctl.Usage(ctx, req); err == nil {
+		fmt.Println(usage[0].Remaining, "left after the true cost")
+	}
+	// Output:
+	// 6000 left after the estimate
+	// 8750 left after the true cost
+}

@@ -35,10 +35,10 @@ type Source uint8
 const (
 	// SourceLocal means that no cluster rule took part.
 	SourceLocal Source = iota
-	// SourceCluster means the leader's ledger, or a lease or refusal from it.
+	// SourceCluster means the leader, or a lease or refusal from it.
 	SourceCluster
-	// SourceFallback means this process alone, because the leader could not be
-	// reached or has not yet sent the rules.
+	// SourceFallback means another node or this process alone, because the leader
+	// could not be reached or has not yet sent the rules.
 	SourceFallback
 )
 

@@ -67,6 +67,11 @@ func (t *traffic) admit(key string, n uint64, now int64) {
 	t.sampleAdmission(key, n, t.stripe().admitted.Add(n), now)
 }
 
+// refuse counts n tokens that a key was refused.
+func (t *traffic) refuse(key string, n uint64, now int64) {
+	t.sampleRefusal(key, n, t.stripe().refused.Add(n), now)
+}
+
 func (t *traffic) sampleAdmission(key string, n, draw uint64, now int64) {
 	if t.keys == nil {
 		return
@@ -77,8 +82,8 @@ func (t *traffic) sampleAdmission(key string, n, draw uint64, now int64) {
 	}
 }
 
-func (t *traffic) sampleRefusal(key string, n uint64, now int64) {
-	if weight := t.refusals.weight(rand.Uint64()); weight > 0 {
+func (t *traffic) sampleRefusal(key string, n, draw uint64, now int64) {
+	if weight := t.refusals.weight(draw); weight > 0 {
 		t.refusals.took(weight, now)
 		t.keys.add(key, weight*n, weight*n, now)
 	}

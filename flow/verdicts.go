@@ -81,23 +81,20 @@ func count(claims []claim, d *Decision) {
 		case !c.checks || n == 0 || (!d.Allowed && !c.Vetoes()):
 			continue
 		case c.Pending != nil:
+			s.sampleAdmission(c.Key, n, rand.Uint64(), d.at)
+			continue
 		case c.Vetoes():
-			s.stripe().refused.Add(n)
+			s.refuse(c.Key, n, d.at)
 		case !c.OK:
-			s.ShadowRefused.Add(n)
+			s.sampleRefusal(c.Key, n, s.ShadowRefused.Add(n), d.at)
 		default:
-			s.stripe().admitted.Add(n)
+			s.admit(c.Key, n, d.at)
 			if c.Wait > 0 && !c.Rule.Shadow {
 				s.Queued.Add(n)
 			}
 		}
-		if c.rule.cluster && c.Pending == nil && d.Source == SourceFallback {
+		if c.rule.cluster && d.Source == SourceFallback {
 			s.Fallback.Add(n)
-		}
-		if c.OK {
-			s.sampleAdmission(c.Key, n, rand.Uint64(), d.at)
-		} else {
-			s.sampleRefusal(c.Key, n, d.at)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package label
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"net/netip"
 	"slices"
@@ -35,7 +36,30 @@ func NewKeys(per []string, ignoreCase bool, ipv6Prefix int, overrides []string) 
 
 // One returns the key for the value of a rule's only label. It allocates nothing
 // unless the key differs from the value.
-func (k *Keys) One(value string) string { return k.bound(k.part(0, value)) }
+func (k *Keys) One(value string) string {
+	if !k.ignoreCase && len(value) <= longestKey && simple(value) {
+		return value
+	}
+	return k.bound(k.part(0, value))
+}
+
+// simple reports ASCII text with no colon and no zero byte, which is its own key. It
+// looks at eight bytes at a time.
+func simple(text string) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; len(text) >= 8; text = text[8:] {
+		// Taking 1 from a byte of 0 sets its high bit.
+		if w := binary.LittleEndian.Uint64([]byte(text[:8])); (w|(w-ones)|((w^ones*':')-ones))&highs != 0 {
+			return false
+		}
+	}
+	for i := range len(text) {
+		if b := text[i]; b == 0 || b == ':' || b >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
 
 // Join returns the key for one value of each label. It is "" if one is missing.
 func (k *Keys) Join(values []string) string {

@@ -40,3 +40,17 @@ func TestKeysKeepTheTextThatWasStored(t *testing.T) {
 		}
 	}
 }
+
+func TestOneTreatsAByteAlikeAtEveryPosition(t *testing.T) {
+	k := NewKeys([]string{IP}, false, 0, nil)
+	for _, text := range []string{"abcdefghijklmnopqrs", "1111122:2", "192.0.2.100080"} {
+		for at := range len(text) {
+			for b := range 256 {
+				value := text[:at] + string([]byte{byte(b)}) + text[at+1:]
+				if got, want := k.One(value), k.bound(k.part(0, value)); got != want {
+					t.Fatalf("%q has the key %q, want %q", value, got, want)
+				}
+			}
+		}
+	}
+}

@@ -6,7 +6,7 @@ import "sync/atomic"
 // opens it with tokens that are certain to be there, or bars it for as long as
 // a refusal is certain, and learns what happened when it shuts the gate.
 //
-// Take and Refuse are safe for concurrent use. The other methods need
+// Take, Has and Refuse are safe for concurrent use. The other methods need
 // the owner's lock.
 type Gate struct {
 	openUntil   atomic.Int64
@@ -44,6 +44,9 @@ func (g *Gate) Take(now, n int64) (remaining int64, ok bool) {
 		}
 	}
 }
+
+// Has reports that Take would give n tokens.
+func (g *Gate) Has(now, n int64) bool { return now < g.openUntil.Load() && g.left.Load() >= n }
 
 // Refuse refuses n tokens, and counts them, if the gate is barred to as many.
 func (g *Gate) Refuse(now, n int64) (retryAfter int64, refused bool) {
