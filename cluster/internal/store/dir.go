@@ -17,6 +17,7 @@ const (
 	logFile      = "raft.db"
 	sealFile     = "raft.crc"
 	snapshotsDir = "snapshots" // named by Raft
+	contentFile  = "state.bin" // in each snapshot's directory, also named by Raft
 )
 
 // label is the content of labelFile. Every future format must keep its first field.

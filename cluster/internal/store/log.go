@@ -106,10 +106,14 @@ func (l *Log) IsMonotonic() bool { return true }
 func (l *Log) GetLog(index uint64, e *raft.Log) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, ok := slices.BinarySearchFunc(l.sizes, index, func(s entrySize, index uint64) int { return cmp.Compare(s.index, index) }); !ok {
+	// A write that failed may have left Raft counting on entries that it has just deleted.
+	err := l.store.Err()
+	if _, stored := slices.BinarySearchFunc(l.sizes, index, func(s entrySize, index uint64) int { return cmp.Compare(s.index, index) }); stored {
+		err = l.read(index, e)
+	} else if err == nil {
 		return raft.ErrLogNotFound
 	}
-	if err := l.read(index, e); err != nil {
+	if err != nil {
 		_ = l.store.fail(err)
 		*e = raft.Log{Index: index, Type: raft.LogNoop}
 	}

@@ -66,12 +66,7 @@ func (s *Store) openSnapshots() (uint64, error) {
 	if err != nil {
 		return 0, s.explain(err)
 	}
-	entries, _ := os.ReadDir(filepath.Join(s.dir, snapshotsDir)) // List reports a failure
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name(), ".tmp") { // left by a crash, and never reaped by Raft
-			_ = os.RemoveAll(filepath.Join(s.dir, snapshotsDir, e.Name()))
-		}
-	}
+	s.removeUnfinished("")
 	list, err := files.List()
 	if err != nil {
 		return 0, s.explain(err)
@@ -91,11 +86,27 @@ func (s *Store) openSnapshots() (uint64, error) {
 	return index, nil
 }
 
+// removeUnfinished removes the unfinished snapshots whose IDs begin with prefix. Raft
+// leaves one behind after a crash or a failed write, and it would keep a full disk full.
+func (s *Store) removeUnfinished(prefix string) {
+	entries, _ := os.ReadDir(filepath.Join(s.dir, snapshotsDir)) // then there is nothing to remove
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), prefix) && strings.HasSuffix(e.Name(), ".tmp") {
+			path := filepath.Join(s.dir, snapshotsDir, e.Name())
+			_ = os.Truncate(filepath.Join(path, contentFile), 0) // Raft leaves it open, and an open file keeps its space
+			_ = os.RemoveAll(path)
+		}
+	}
+}
+
+// idPrefix is how Raft begins the ID of a snapshot.
+func idPrefix(term, index uint64) string { return fmt.Sprintf("%d-%d-", term, index) }
+
 func (f *fileSnapshots) verifyNewest() error {
 	meta := f.newest
 	stored, _ := f.store.db.Get([]byte(keySnapshotSum)) // that of an earlier snapshot, or none, after a crash
 	recorded := strings.HasPrefix(string(stored), meta.ID+" ")
-	if recorded && string(stored) != snapshotSum(meta) || !strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index)) {
+	if recorded && string(stored) != snapshotSum(meta) || !strings.HasPrefix(meta.ID, idPrefix(meta.Term, meta.Index)) {
 		return damage("snapshot "+meta.ID, errors.New("its description has changed"))
 	}
 	content, err := f.open(meta.ID)
@@ -150,6 +161,7 @@ func (f *fileSnapshots) Create(version raft.SnapshotVersion, index, term uint64,
 ) (raft.SnapshotSink, error) {
 	sink, err := f.files.Create(version, index, term, members, membersIndex, transport)
 	if err != nil {
+		f.store.removeUnfinished(idPrefix(term, index))
 		return nil, f.store.explain(err)
 	}
 	return &fileSink{sink, f, index}, nil
@@ -161,11 +173,25 @@ type fileSink struct {
 	index uint64
 }
 
+func (s *fileSink) Write(data []byte) (int, error) {
+	n, err := s.SnapshotSink.Write(data)
+	if err != nil {
+		err = s.owner.store.explain(err)
+	}
+	return n, err
+}
+
+func (s *fileSink) Cancel() error {
+	defer s.owner.store.removeUnfinished(s.ID())
+	return s.SnapshotSink.Cancel()
+}
+
 func (s *fileSink) Close() error {
 	f := s.owner
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := s.SnapshotSink.Close(); err != nil {
+		f.store.removeUnfinished(s.ID())
 		return f.store.explain(err)
 	}
 	// The last snapshot may be gone by now, so the node cannot go on without this one.
