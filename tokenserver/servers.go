@@ -79,7 +79,7 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	api.RegisterKeysServer(s.grpc, n.keys)
 	grpcdoor.Register(s.grpc, n.limiter)
 	envoy.Register(s.grpc)
-	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	auth.RegisterHealth(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.setServing(false)
 	if n.config.Sentinel {

@@ -50,6 +50,7 @@ func BenchmarkStrangers(b *testing.B) {
 		{"unfinished node handshakes", 3000, "http/1.1", []byte("\xf5sluice\x010123456789abcdef\x00\x00\x10\x00")},
 		{"HTTP headers", 3000, "http/1.1", manyHeaders},
 		{"HTTP bodies", 3000, "http/1.1", []byte("PUT /v1/rules HTTP/1.1\r\nHost: a\r\nContent-Length: 16000000\r\n\r\n" + strings.Repeat("x", 200<<10))},
+		{"console files that are never read", 3000, "http/1.1", bytes.Repeat([]byte("GET / HTTP/1.1\r\nHost: a\r\n\r\n"), 20)},
 		{"idle gRPC connections", 3000, "h2", calls("Check", 0, nil)},
 		{"health checks of 30 MiB", 12, "h2", calls("Check", 1, func(f *http2.Framer, id uint32) {
 			_ = f.WriteData(id, false, hugeMessage)
@@ -94,7 +95,9 @@ func BenchmarkStrangers(b *testing.B) {
 			if err := callers.Wait(); err != nil {
 				b.Fatal(err)
 			}
-			time.Sleep(time.Second) // for the node to read what is on its way
+			for last := 0; last < peak(); time.Sleep(2 * time.Second) { // until the node has read what is on its way
+				last = peak()
+			}
 			b.ReportMetric(float64(peak()-before)/1024, "MiB-grown")
 			for _, conn := range conns {
 				_ = conn.Close()

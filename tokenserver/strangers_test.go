@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
@@ -60,5 +61,19 @@ func TestStrangersAreCutOffAndCallersWithATokenAreNot(t *testing.T) {
 	noError(t, response.Body.Close())
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("a large push with a token gave %s", response.Status)
+	}
+}
+
+// Importing gzip, as OpenTelemetry's exporter does, makes every server of the program unpack it.
+func TestAStrangersCompressedHealthCheckIsNotUnpacked(t *testing.T) {
+	node := single(t, Config{Tokens: "admin " + adminToken})
+	request, packed := &grpc_health_v1.HealthCheckRequest{Service: strings.Repeat("x", 1<<20)}, grpc.UseCompressor(gzip.Name)
+	for token, want := range map[string][2]codes.Code{"": {codes.Unimplemented, codes.Unimplemented}, adminToken: {codes.NotFound, codes.OK}} {
+		health := grpc_health_v1.NewHealthClient(connWith(t, node, token))
+		_, checked := health.Check(patient(t), request, packed)
+		_, watched := must(health.Watch(patient(t), request, packed))(t).Recv()
+		if status.Code(checked) != want[0] || status.Code(watched) != want[1] {
+			t.Errorf("with the token %q, a check gave %v and a watch %v", token, checked, watched)
+		}
 	}
 }

@@ -30,7 +30,7 @@ func (g *Guard) ServerOptions() []grpc.ServerOption {
 		c := g.identifyRPC(ctx, call.Header)
 		accountRPC(ctx, c, call.Header)
 		if strings.HasPrefix(call.FullMethodName, healthService) {
-			return ctx, nil
+			return withCaller(ctx, c), nil
 		}
 		return withCaller(ctx, c), c.refusal
 	}), grpc.ChainStreamInterceptor(g.watchStream)}
