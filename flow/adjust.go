@@ -71,25 +71,27 @@ func (in inside) AdjustKey(ctx context.Context, rule, key string, a limit.Adjust
 		}
 		return keeper.Adjust(ctx, []tokens.Claim{named.Claim}, a, once)
 	}
-	in.withBudget(named.rule, named.Key, "", true, func(b *limit.Budget, _ *limit.Params, now int64) {
-		err = b.Adjust(named.Rule.Latest(named.Key, b), now, a)
+	in.withBudget(named.rule, named.Key, named.Terms, true, func(b *limit.Budget, p *limit.Params, now int64) {
+		err = b.Adjust(p, now, a)
 	})
 	return err
 }
 
-// claimOn returns a claim on the budget that a person means by a rule's name and a key.
+// claimOn returns a claim on the budget that a person means by a rule's name and a key. A key
+// has the limit and the zone of its latest spending, since no request names them.
 func (c *Controller) claimOn(ctx context.Context, name, key string) (claim, error) {
 	x := c.awaitRules(ctx)
 	r := x.byName[name]
+	var terms limit.Terms
 	switch {
 	case r == nil && x.provisional:
 		return claim{}, errNoRulesYet
 	case r == nil:
 		return claim{}, fmt.Errorf("%w: there is no rule %.300q", tokens.ErrNoRule, name)
 	case r.Keyed():
-		key = r.Keys.Canonical(key)
+		key, terms = r.Keys.Canonical(key), limit.LatestTerms
 	case key != "":
 		return claim{}, fmt.Errorf("%w: rule %q has no per, and so takes no key", tokens.ErrNoRule, name)
 	}
-	return claim{Claim: tokens.Claim{Rule: r.Rule, Key: key}, rule: r}, nil
+	return claim{Claim: tokens.Claim{Rule: r.Rule, Key: key, Terms: terms}, rule: r}, nil
 }

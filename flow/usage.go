@@ -3,6 +3,7 @@ package flow
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/internal/limit"
@@ -31,8 +32,8 @@ type Usage struct {
 
 // Usage returns the budget of every rule that applies to a request, and spends nothing.
 // Without a leader, cluster rules are as their fallback sees them. An error wraps
-// [ErrInvalid], or [ErrNoLeader] if the cluster's rules have never arrived, or is that
-// of a cancelled ctx.
+// [ErrInvalid], or is that of a cancelled ctx. It wraps [ErrNoLeader] if the cluster's
+// rules have never arrived, or a rule's fallback is to allow or block and so counts nothing.
 func (c *Controller) Usage(ctx context.Context, req Request) ([]Usage, error) {
 	claims, err := c.claimsOf(ctx, &req, 1)
 	if err != nil {
@@ -42,7 +43,7 @@ func (c *Controller) Usage(ctx context.Context, req Request) ([]Usage, error) {
 	for checking < len(claims) && claims[checking].checks {
 		checking++
 	}
-	found, err := c.usageOf(ctx, claims[:checking], false)
+	found, err := c.usageOf(ctx, claims[:checking])
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +69,8 @@ func timeOf(instant int64) time.Time {
 	return time.Unix(0, instant).UTC()
 }
 
-// usageOf looks at the budgets of claims. With stored set, a local one is judged on the
-// terms of its latest spending.
-func (c *Controller) usageOf(ctx context.Context, claims []claim, stored bool) ([]tokens.KeyUsage, error) {
+// usageOf looks at the budgets of claims.
+func (c *Controller) usageOf(ctx context.Context, claims []claim) ([]tokens.KeyUsage, error) {
 	usage := make([]tokens.KeyUsage, len(claims))
 	var remote []tokens.Claim
 	var places []int
@@ -82,9 +82,6 @@ func (c *Controller) usageOf(ctx context.Context, claims []claim, stored bool) (
 			continue
 		}
 		c.withBudget(cl.rule, cl.Key, cl.Terms, false, func(b *limit.Budget, p *limit.Params, now int64) {
-			if stored {
-				p = cl.Rule.Latest(cl.Key, b)
-			}
 			u.Usage, u.Rate = b.Usage(p, now), p.Limit
 		})
 	}
@@ -103,6 +100,9 @@ func (c *Controller) usageOf(ctx context.Context, claims []claim, stored bool) (
 		return nil, ErrNoLeader
 	}
 	for n, i := range places {
+		if answers[n].Remaining < 0 {
+			return nil, fmt.Errorf("%w, and the fallback of rule %q keeps no count", ErrNoLeader, claims[i].Rule.Name)
+		}
 		usage[i].Usage, usage[i].Fallback = answers[n], fallback
 		usage[i].Rate.Count = answers[n].Limit
 	}
@@ -114,9 +114,10 @@ func (in inside) KeyUsage(ctx context.Context, rule, key string) (tokens.KeyUsag
 	if err != nil {
 		return tokens.KeyUsage{}, err
 	}
-	usage, err := in.usageOf(ctx, []claim{named}, true)
+	usage, err := in.usageOf(ctx, []claim{named})
 	if err != nil {
 		return tokens.KeyUsage{}, err
 	}
+	usage[0].Rate = named.Rule.LimitOf(named.Key, usage[0].Limit)
 	return usage[0], nil
 }

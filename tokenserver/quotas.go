@@ -24,6 +24,11 @@ func (m member) Current() bool  { return m.n.ready() }
 func (m member) Now() time.Time { return time.Now().Add(-m.n.grant.Skew()) }
 func (m member) Secret() []byte { return m.n.grant.Secret() }
 
+func (m member) Leads() bool {
+	leader, _ := m.n.cluster.Leader()
+	return leader == m.n.Addr()
+}
+
 func (m member) Dial(address string) (grpc.ClientConnInterface, error) {
 	if !m.n.peers.isMember(address) {
 		return nil, door.ErrNotMember

@@ -3,6 +3,7 @@ package limit
 import (
 	"errors"
 	"fmt"
+	"unsafe"
 )
 
 // Budget is the whole state of one budget. The rule's numbers are passed to each
@@ -298,6 +299,19 @@ func (b *Budget) warm(p *Params, now int64, warmth float64) (raised bool) {
 // Terms are those of the latest spending.
 func (b *Budget) Terms() Terms { return Terms(b.terms) }
 
+// borrowTerms is Terms without a copy. They hold until the budget is spent or loaded.
+func (b *Budget) borrowTerms() Terms {
+	return Terms(unsafe.String(unsafe.SliceData(b.terms), len(b.terms)))
+}
+
+// resolve returns the params that p stands for, if it was made for [LatestTerms].
+func (b *Budget) resolve(p *Params) *Params {
+	if p.terms != LatestTerms {
+		return p
+	}
+	return p.rule.withTerms(p.base, b.borrowTerms())
+}
+
 // BlockedUntil is when the ban or block that ran at the latest call ends, or 0.
 func (b *Budget) BlockedUntil() int64 { return b.blockedUntil }
 
@@ -318,6 +332,7 @@ type Usage struct {
 
 // Usage looks at the budget without spending.
 func (b *Budget) Usage(p *Params, now int64) Usage {
+	p = b.resolve(p)
 	l := b.fit(p, now)
 	u := Usage{Limit: p.Count, Remaining: l.Room(p, now, Forever), BlockedUntil: b.blockedUntil}
 	u.Used, u.ResetsAt = l.usage(p, now)
@@ -369,6 +384,7 @@ func (b *Budget) Adjust(p *Params, now int64, a Adjustment) error {
 	if err := a.Check(p); err != nil {
 		return err
 	}
+	p = b.resolve(p)
 	l := b.fit(p, now)
 	b.changed = true
 	switch a.Kind {

@@ -247,3 +247,41 @@ func TestALeakyBucketKeepsItsOrderWhenTheRateChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestADebtEndsWithItsWindowAtAFractionalLimit(t *testing.T) {
+	for _, fields := range []string{"limit: 2.5/h, mode: fixed-window", "limit: 2.5/h", "limit: 100/h, mode: warm-up, warm_up: 1h"} {
+		p := params(t, fields)
+		b := NewBudget(p, start)
+		b.Charge(p, start, start, 1000)
+		if v := b.Check(p, start, Ask{Count: 1}); v.OK || v.Never || v.RetryAfter > hour || !b.Check(p, start+hour, Ask{Count: 1}).OK {
+			t.Errorf("%s: %+v, and not a retry within the hour", fields, v)
+		}
+	}
+}
+
+func TestARefundLeavesTheTrueCostOfAColdRule(t *testing.T) {
+	p := params(t, "limit: 100/d, mode: smooth-warm-up, warm_up: 1h")
+	settled, exact := NewBudget(p, start), NewBudget(p, start)
+	settled.Spend(p, start, 20, 0)
+	settled.Refund(p, start, start, 15)
+	exact.Spend(p, start, 5, 0)
+	if got, want := settled.Usage(p, start).Used, exact.Usage(p, start).Used; got != want {
+		t.Errorf("%d are used after an estimate of 20 was settled at 5, and %d after a call of 5", got, want)
+	}
+}
+
+func TestRulesWhoseStateOutlastsTheirRateAreDurable(t *testing.T) {
+	for fields, want := range map[string]bool{
+		"per: k, limit: 0/month":                        true, // own limits and grants
+		"limit: 10/s, mode: token-bucket, unit: tokens": true, // a debt
+		"limit: 10/s, mode: throttling, unit: tokens":   true,
+		"limit: 10/s, unit: tokens":                     false,
+		"limit: 10/s, mode: token-bucket":               false,
+		"limit: 0/s":                                    false,
+		"limit: 0, mode: concurrency":                   false,
+	} {
+		if got := compiled(t, fields).Durable; got != want {
+			t.Errorf("%s: durable is %v", fields, got)
+		}
+	}
+}

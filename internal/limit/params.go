@@ -33,6 +33,7 @@ type Params struct {
 	given rules.Limit // as the rule or the request gives it, before per_node
 	terms Terms       // that these params were made for
 	base  *Params     // those of the same key without the terms
+	rule  *Rule       // that made them, if they have terms
 	ban   int64
 	keyed bool
 

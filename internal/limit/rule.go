@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
@@ -59,7 +58,11 @@ func compile(r *rules.Rule, clients int, part float64) *Rule {
 	c.Strict = r.Strict && !r.Shadow
 	// Clients report their slots again, so of a concurrency rule only the blocks are stored.
 	bans := r.Ban > 0 && !c.Params.Slots()
-	c.Durable = c.Strict || bans || c.Params.Long() || c.Params.Warms()
+	// Outside a window, a true cost leaves a debt of any length.
+	debts := r.Unit != "" && !c.Params.Windowed()
+	// A limit of 0 is spent through grants and own limits, which have the rule's window.
+	lent := r.Limit.Count == 0 && c.Params.Window > longHorizon
+	c.Durable = c.Strict || bans || debts || lent || c.Params.Long() || c.Params.Warms()
 	if len(r.Overrides) > 0 {
 		c.overrides = make(map[string]*Params, len(r.Overrides))
 	}
@@ -137,7 +140,7 @@ func (r *Rule) For(key string, terms Terms) *Params {
 	if base == nil {
 		base = r.Params
 	}
-	if terms == "" || len(terms) > longestTerms {
+	if terms == "" {
 		return base
 	}
 	return r.withTerms(base, terms)
@@ -145,10 +148,25 @@ func (r *Rule) For(key string, terms Terms) *Params {
 
 // Latest is [Rule.For] on the terms of a budget's latest spending.
 func (r *Rule) Latest(key string, b *Budget) *Params {
-	return r.For(key, Terms(unsafe.String(unsafe.SliceData(b.terms), len(b.terms)))) // For keeps only copies
+	return r.For(key, b.borrowTerms())
 }
 
+// LimitOf returns the limit of a key of which only the count is known. It has the window
+// of the key's override, unless the count shows that a request's own limit came first.
+func (r *Rule) LimitOf(key string, count float64) rules.Limit {
+	l := r.For(key, "").Limit
+	if count != l.Count && !r.PerNode {
+		l = r.Limit
+	}
+	l.Count = count
+	return l
+}
+
+// withTerms keeps only copies of terms.
 func (r *Rule) withTerms(base *Params, terms Terms) *Params {
+	if terms == "" || len(terms) > longestTerms {
+		return base
+	}
 	recent := r.recent.Load()
 	if recent == nil {
 		r.recent.CompareAndSwap(nil, &recentParams{seed: maphash.MakeSeed()})
@@ -172,7 +190,7 @@ func (r *Rule) withTerms(base *Params, terms Terms) *Params {
 		zone = cmp.Or(r.zones.find(zoneName), zone)
 	}
 	p := r.paramsOf(l, zone)
-	p.base, p.terms, p.quick = base, Terms(strings.Clone(string(terms))), 0
+	p.rule, p.base, p.terms, p.quick = r, base, Terms(strings.Clone(string(terms))), 0
 	place.Store(p)
 	return p
 }

@@ -126,7 +126,11 @@ func (s *smooth) Refund(p *Params, now, at, n int64) {
 		return // a later caller is queued behind it
 	}
 	*s = s.at(p, k, now)
-	interval := k.intervalAt(s.stored+float64(n)) * 1e3
+	// The tokens cost the plain interval, unless they all came from the dear end of the store.
+	interval := k.interval * 1e3
+	if p.Warms() && s.stored > 0 {
+		interval = k.intervalAt(min(s.stored+float64(n), k.most)) * 1e3
+	}
 	owed := max(0, min(s.free.since(max(now, s.lastAt)), float64(n)*interval))
 	s.free = s.free.add(-owed)
 	switch {

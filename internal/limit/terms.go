@@ -9,6 +9,10 @@ import (
 // time zone. They are "" for nearly all requests, and travel and are stored as they are.
 type Terms string
 
+// LatestTerms stand for those of the budget's latest spending, in [Budget.Usage] and
+// [Budget.Adjust]. They are for a caller who has a key and no request.
+const LatestTerms Terms = "latest"
+
 // longestTerms is above the longest that [MakeTerms] makes of a valid tier and zone.
 const longestTerms = 2048
 

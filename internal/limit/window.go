@@ -192,13 +192,20 @@ func (w *window) borrow(p *Params, now int64, ask Ask) (wait int64, ok bool) {
 	return wait, float64(w.spent.After(w.edge(p, next))+ask.Count+ask.Keep) <= p.capacity+epsilon
 }
 
-func (w *window) Spend(p *Params, now, n, wait int64) { w.Charge(p, now, now+wait, n) }
+func (w *window) Spend(p *Params, now, n, wait int64) {
+	w.record(p, now, now+wait, n)
+	if p.averaged {
+		w.drainAverage(p, now)
+		w.average.debt += float64(n)
+	}
+}
 
+// Charge fills the mean no further than admitted calls could, so that a debt ends with its window.
 func (w *window) Charge(p *Params, now, at, n int64) {
 	w.record(p, now, at, n)
 	if p.averaged {
 		w.drainAverage(p, now)
-		w.average.debt += float64(n)
+		w.average.debt = min(w.average.debt+float64(n), max(w.average.debt, p.capacity))
 	}
 }
 

@@ -145,14 +145,17 @@ func (l *Limiter) admit(ctx context.Context, ctl *flow.Controller, c call, in *a
 		admission.End(tokens.ErrNoOutcome)
 		return "", nil
 	}
+	t := ticket.New(c.namespace, l.node.Addr(), l.node.Now())
+	t.Add(receipt)
+	t.Held = c.ttl > 0
+	if hasCosts && t.Held && l.node.Leads() {
+		commitEstimates(ctx, ctl, t)
+	}
 	if err := ctx.Err(); err != nil {
 		// The caller has gone, and could never end its ticket.
 		return "", status.FromContextError(err).Err()
 	}
 
-	t := ticket.New(c.namespace, l.node.Addr(), l.node.Now())
-	t.Add(receipt)
-	t.Held = c.ttl > 0
 	secret := l.node.Secret()
 	if secret == nil {
 		secret, t.SelfSigned = l.ownSecret, true
@@ -170,6 +173,17 @@ func (l *Limiter) admit(ctx context.Context, ctl *flow.Controller, c call, in *a
 		admission.End(tokens.ErrNoOutcome)
 	}
 	return sealed, nil
+}
+
+// commitEstimates waits until a checkpoint holds what a ticket was charged. A settlement
+// records only the difference, so it would lose the true cost if the estimate died with
+// the leader. A follower need not wait, since it tells the next leader what it was granted.
+func commitEstimates(ctx context.Context, ctl *flow.Controller, t *ticket.Ticket) {
+	if _, unchanged := t.Changes(ticket.Settlement{}); len(unchanged) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, estimatePatience)
+		defer cancel()
+		_ = tokens.Inside(ctl).Record(unchanged, "")(ctx) // the admission stands either way
+	}
 }
 
 // Unlimited returns the decision for a request in a namespace with no rules.

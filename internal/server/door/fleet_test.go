@@ -36,13 +36,10 @@ func TestMixedFleet(t *testing.T) {
 	if !*mixed {
 		t.Skip("measures real time; run with -mixed on a quiet machine")
 	}
-	binary := filepath.Join(t.TempDir(), "sluice")
-	if out, err := exec.Command("go", "build", "-o", binary, "../../../cmd/sluice").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	binary := build(t)
 	for onLeader, victim := range doorCallers {
 		t.Run(victim.name+"-on-the-leader", func(t *testing.T) {
-			addrs, processes := startNodes(t, binary)
+			addrs, processes := startNodes(t, binary, fleetRules)
 			leader := findLeader(t, addrs)
 			callers := map[string]ask{"go": goCaller(t, addrs)}
 			for i, c := range doorCallers {
@@ -58,9 +55,17 @@ func TestMixedFleet(t *testing.T) {
 	}
 }
 
-func startNodes(t *testing.T, binary string) (addrs []string, processes []*os.Process) {
+func build(t *testing.T) (binary string) {
+	binary = filepath.Join(t.TempDir(), "sluice")
+	if out, err := exec.Command("go", "build", "-o", binary, "../../../cmd/sluice").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return binary
+}
+
+func startNodes(t *testing.T, binary, ruleFile string) (addrs []string, processes []*os.Process) {
 	file := filepath.Join(t.TempDir(), "rules.yaml")
-	if err := os.WriteFile(file, []byte(fleetRules), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(ruleFile), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	var held []func() error

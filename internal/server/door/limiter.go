@@ -16,8 +16,12 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// commitPatience is how long an answer waits for a leader to commit a cost.
-const commitPatience = 5 * time.Second
+const (
+	// commitPatience is how long an answer waits for a leader to commit a cost.
+	commitPatience = 5 * time.Second
+	// estimatePatience is how long an admission waits for its estimates to be committed.
+	estimatePatience = 250 * time.Millisecond
+)
 
 // ErrNotMember means that no node of the cluster has an address.
 var ErrNotMember = errors.New("no member of the cluster has that address")
@@ -30,6 +34,8 @@ type Member interface {
 	// Current reports that the node has the cluster's rules, so that a namespace
 	// which it does not know does not exist.
 	Current() bool
+	// Leads reports that the node is the cluster's leader.
+	Leads() bool
 	// Now is the cluster's time.
 	Now() time.Time
 	// Secret is the same on every member, or nil if this one has not learnt it.

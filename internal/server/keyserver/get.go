@@ -95,9 +95,7 @@ func lookUp(ctx context.Context, ctl *flow.Controller, rule *rules.Rule, key str
 	return found, nil
 }
 
-// usageOf takes the window from rate, and the rest from u.
 func usageOf(rule, key string, rate rules.Limit, u limit.Usage) flow.Usage {
-	rate.Count = u.Limit
 	return flow.Usage{
 		Rule: rule, Key: key, Limit: rate, Used: u.Used, Remaining: u.Remaining,
 		ResetsAt: instant(u.ResetsAt), BlockedUntil: instant(u.BlockedUntil), Source: flow.SourceCluster,

@@ -22,9 +22,11 @@ import (
 
 const (
 	shopRules = `{namespace: shop, rules: [
-  {name: orders, resource: order, per: user, limit: 10/h, overrides: {vip: 500/d}},
+  {name: orders, resource: order, per: user, limit: 10/h, overrides: {vip: 500/d, boss: 500/d}},
   {name: mails, resource: mail, per: user, ignore_case: true, limit: 10/h},
   {name: visits, resource: visit, per: user, limit: 1000/h},
+  {name: calls, resource: call, per: user, limit: 10/month, timezone_label: tz, tiers: {label: plan, limits: {pro: 1000/month}}},
+  {name: exact, resource: exact, per: user, limit: 10/h, strict: true},
   {name: total, resource: sms, limit: 3/h},
   {name: streams, resource: stream, per: user, limit: 2, mode: concurrency},
   {name: own, resource: own, per: user, limit: 1/h, scope: local}]}`
@@ -83,6 +85,7 @@ func TestKeysOnThreeNodes(t *testing.T) {
 		run  func(fixture)
 	}{
 		{"a change is in force everywhere when it returns", changesAreInForce},
+		{"a key has the limit and the zone of its latest request", keyKeepsItsTerms},
 		{"a rule without per takes no key", ruleWithoutPer},
 		{"a grant that is repeated counts once", grantCountsOnce},
 		{"a change is logged with its author", changesAreLogged},
@@ -111,6 +114,23 @@ func changesAreInForce(f fixture) {
 	f.call("GET /v1/keys?rule=orders&blocked=true").Is(f, 200, `{"keys":[{"rule":"orders","key":"ann",`, `}],"next":""`)
 	f.call("POST /v1/keys/unblock?rule=orders&key=ann").Is(f, 200, `"used":3`)
 	f.everywhere("order", "ann", flow.ReasonNone)
+}
+
+func keyKeepsItsTerms(f fixture) {
+	ctl := f.Nodes[0].Controller()
+	req := flow.Request{Resource: "call", Labels: map[string]string{"user": "fay", "plan": "pro", "tz": "Asia/Tokyo"}, Count: 500}
+	trio.Must(f, ctl.Try(f.Context(), req).Err())
+	const tokyoMidnight = `T15:00:00Z"`
+	f.call("GET /v1/keys/usage?rule=calls&key=fay").Is(f, 200, `"limit":1000,"window":"month","used":500,"remaining":500`, tokyoMidnight)
+	f.call("POST /v1/keys/grant?rule=calls&key=fay&amount=50").Is(f, 200, `"limit":1000,"window":"month","used":450,"remaining":550`, tokyoMidnight)
+	f.call("POST /v1/keys/reset?rule=calls&key=fay").Is(f, 200, `"used":0,"remaining":1000`, tokyoMidnight)
+
+	// An own limit has the rule's window, and not that of the key's override.
+	req = flow.Request{Resource: "order", Labels: map[string]string{"user": "boss"}, Limits: map[string]int64{"orders": 77}}
+	trio.Must(f, ctl.Try(f.Context(), req).Err())
+	for _, route := range []string{"GET /v1/keys/usage?rule=orders&key=boss", "GET /v1/keys?rule=orders&filter=boss"} {
+		f.call(route).Is(f, 200, `"limit":77,"window":"h","used":1,`)
+	}
 }
 
 func ruleWithoutPer(f fixture) {
@@ -299,6 +319,7 @@ func withoutALeader(f fixture) {
 	})
 	f.send(last, adminToken, "GET /v1/keys/usage?rule=orders&key=dan").Is(f, 200, `"used":4`, `"stale":true`)
 	f.send(last, adminToken, "GET /v1/keys/usage?rule=ordres&key=dan").Is(f, 503, "as far as it knows")
+	f.send(last, adminToken, "GET /v1/keys/usage?rule=exact&key=dan").Is(f, 503, "keeps no count")
 	listed := make(chan trio.Reply)
 	go func() { listed <- f.send(last, adminToken, "GET /v1/keys?rule=orders&format=csv") }()
 	reset := f.send(last, adminToken, "POST /v1/keys/reset?rule=orders&key=dan")

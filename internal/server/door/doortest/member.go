@@ -34,6 +34,9 @@ func (m *Member) Addr() string { return "node" }
 // Current implements door.Member.
 func (m *Member) Current() bool { return !m.Lagging }
 
+// Leads implements door.Member.
+func (m *Member) Leads() bool { return true }
+
 // Now implements door.Member.
 func (m *Member) Now() time.Time { return time.Unix(0, m.now.Load()) }
 

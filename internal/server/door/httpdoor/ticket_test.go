@@ -258,11 +258,11 @@ func TestTicketRoutesNameWhatIsWrong(t *testing.T) {
 	c := newClient(t, quotaRules)
 	ticket := c.admitted(chat(`"costs": {"tokens": 500}`))
 	for body, cause := range map[string]string{
-		`{}`:                                     "ticket is required",
-		with(ticket, `"cost": {"tokens": 1}`):    `unknown field \"cost\"`,
-		with(ticket, `"costs": {"tokens": -1}`):  `costs: \"tokens\" is -1`,
-		with(ticket, `"costs": {"tokens": 1.5}`): "got number 1.5",
-		with(ticket, `"count": -1`):              `\"count\" is -1`,
+		`{}`:                                              "ticket is required",
+		with(ticket, `"cost": {"tokens": 1}`):             `unknown field \"cost\"`,
+		with(ticket, `"costs": {"tokens": -1}`):           `costs: \"tokens\" is -1`,
+		with(ticket, `"costs": {"tokens": 1.5}`):          "got number 1.5",
+		with(ticket, `"count": -1`):                       `\"count\" is -1`,
 		with(ticket, `"count": 1, "costs": {"count": 2}`): "given twice",
 		with(ticket, `"cancel": true, "count": 1`):        "takes no costs",
 	} {
