@@ -265,7 +265,7 @@ func TestEveryModeCanBeBlocked(t *testing.T) {
 func TestChangesThatMakeNoSense(t *testing.T) {
 	r, ctx := newRig(t, chat), t.Context()
 	for i, err := range []error{
-		r.Reset(ctx, "no such rule", "a"), r.Reset(ctx, "cents", "a"), r.Reset(ctx, "streams", "a"),
+		r.Reset(ctx, "no such rule", "a"), r.Reset(ctx, "cents", "a"),
 		r.Grant(ctx, "tokens", "a", 0), r.Grant(ctx, "streams", "a", 1), r.Block(ctx, "tokens", "a", -time.Second),
 	} {
 		if !errors.Is(err, flow.ErrInvalid) {
@@ -286,5 +286,19 @@ func TestWhenTryAllFailsNoMemberIsAllowed(t *testing.T) {
 			t.Errorf("%q, want %q", got, want)
 		}
 		r.used("r user=a", 0)
+	})
+}
+
+func TestTryAllJudgesRequestsOnOneBudgetTogether(t *testing.T) {
+	inBothScopes(t, one("per: user, limit: 3/m"), func(t *testing.T, r *rig) {
+		r.admits("r user=a", 1, 1)
+		for members, want := range map[int]string{3: "limit 2 1m0s", 4: "too-large 2 0s"} {
+			reqs := slices.Repeat([]flow.Request{request("r user=a")}, 3)
+			reqs[2].Count = members - 2
+			d := r.TryAll(t.Context(), reqs)[2]
+			if got := fmt.Sprint(d.Reason, " ", d.Remaining, " ", d.RetryAfter); got != want {
+				t.Errorf("%d tokens in all: %s, want %s", members, got, want)
+			}
+		}
 	})
 }

@@ -30,7 +30,13 @@ func (c *Controller) TryAll(ctx context.Context, reqs []Request) []Decision {
 func (c *Controller) refuseAll(ctx context.Context, reqs []Request, decisions []Decision, failed int) {
 	for i := range slices.Backward(decisions[:failed]) {
 		decisions[i].Cancel()
-		restoreRemaining(&decisions[i], decisions[:i+1])
+		decisions[i].restore(decisions[i].ticket.held(), decisions[:i+1])
+	}
+	if d := &decisions[failed]; d.Reason == ReasonLimit && failed > 0 {
+		own, _ := c.claimsOf(ctx, &reqs[failed], 1) // the request is valid, since a rule has judged it
+		if asked := d.restore(own, decisions[:failed]); d.params != nil && d.params.TooLarge(asked) {
+			d.Reason, d.RetryAfter = ReasonTooLarge, 0
+		}
 	}
 	for i := failed + 1; i < len(reqs); i++ {
 		c.decide(ctx, &reqs[i], style{hurried: true, peek: true, unspent: true}, &decisions[i])
@@ -52,21 +58,30 @@ func (c *Controller) refuseAll(ctx context.Context, reqs []Request, decisions []
 	}
 }
 
-// restoreRemaining adds to d's Remaining what the undone decisions had taken from its budget.
-func restoreRemaining(d *Decision, undone []Decision) {
-	if d.ticket == nil || d.Remaining < 0 {
-		return
+// restore adds to d's Remaining what the undone decisions had taken from its budget. It
+// returns that plus the count of d's own claim on the budget.
+func (d *Decision) restore(own []claim, undone []Decision) (asked int64) {
+	i := slices.IndexFunc(own, func(c claim) bool { return c.Rule.Name == d.Rule })
+	if i < 0 {
+		return 0
 	}
-	own := slices.IndexFunc(d.ticket.claims, func(c claim) bool { return c.Rule.Name == d.Rule })
-	if own < 0 {
-		return
-	}
-	key := d.ticket.claims[own].Key
 	for _, other := range undone {
-		for i := 0; other.ticket != nil && i < len(other.ticket.claims); i++ {
-			if c := &other.ticket.claims[i]; c.Charged && c.Rule.Name == d.Rule && c.Key == key {
-				d.Remaining += c.Count
+		for _, c := range other.ticket.held() {
+			if c.Charged && c.Rule.Name == d.Rule && c.Key == own[i].Key {
+				asked += c.Count
 			}
 		}
 	}
+	if d.Remaining >= 0 {
+		d.Remaining += asked
+	}
+	return asked + own[i].Count
+}
+
+// held returns the claims of a ticket, which may be nil.
+func (t *ticket) held() []claim {
+	if t == nil {
+		return nil
+	}
+	return t.claims
 }

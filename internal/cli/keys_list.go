@@ -21,7 +21,7 @@ const exportPage = 10_000
 
 type listKeysCommand struct {
 	Rule    string `arg:"" help:"The rule's name."`
-	Sort    string `enum:"none,used" default:"none" env:"-" help:"The order: none, or used for the most used first."`
+	Sort    string `enum:"none,used" default:"none" help:"The order: none, or used for the most used first."`
 	Filter  string `placeholder:"TEXT" help:"List only keys that contain this."`
 	Blocked bool   `help:"List only keys that are banned or blocked."`
 	Limit   int    `placeholder:"N" help:"The most keys to list, up to 10,000. Default: 100, or all with --csv."`

@@ -367,8 +367,6 @@ func (a Adjustment) Check(p *Params) error {
 	switch {
 	case a.Kind < AdjustReset || a.Kind > AdjustUnblock:
 		return fmt.Errorf("%w: there is no kind %d", ErrAdjustment, a.Kind)
-	case a.Kind == AdjustReset && p.Slots():
-		return fmt.Errorf("%w: a concurrency rule cannot be reset, since its slots are freed as their calls end", ErrAdjustment)
 	case a.Kind == AdjustGrant && !p.takesGrants():
 		return fmt.Errorf("%w: a grant needs a rule that counts tokens in a window or a bucket, not one that paces calls or holds slots", ErrAdjustment)
 	case a.Kind == AdjustGrant && (a.Amount < 1 || a.Amount > MaxCount):
@@ -391,8 +389,10 @@ func (b *Budget) Adjust(p *Params, now int64, a Adjustment) error {
 	case AdjustReset:
 		warmth := b.Warmth(p, now)
 		b.blockedUntil = 0
-		b.begin(p.kind, now-p.Horizon)
-		b.warm(p, now, warmth)
+		if !p.Slots() { // they are freed as their calls end
+			b.begin(p.kind, now-p.Horizon)
+			b.warm(p, now, warmth)
+		}
 	case AdjustGrant:
 		l.Charge(p, now, now, -a.Amount)
 	case AdjustBlock:

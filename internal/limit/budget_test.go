@@ -103,7 +103,7 @@ func TestAdjustmentsWithoutAMeaningChangeNothing(t *testing.T) {
 	for fields, adjustments := range map[string][]Adjustment{
 		"limit: 5/m":                   {{}, {Kind: 9}, {AdjustGrant, 0}, {AdjustGrant, MaxCount + 1}, {AdjustBlock, 0}, {AdjustBlock, LongestBlock + 1}},
 		"limit: 5/m, mode: throttling": {{AdjustGrant, 1}},
-		"limit: 5, mode: concurrency":  {{AdjustGrant, 1}, {Kind: AdjustReset}},
+		"limit: 5, mode: concurrency":  {{AdjustGrant, 1}},
 	} {
 		p := params(t, fields)
 		for _, a := range adjustments {
@@ -284,4 +284,14 @@ func TestRulesWhoseStateOutlastsTheirRateAreDurable(t *testing.T) {
 			t.Errorf("%s: durable is %v", fields, got)
 		}
 	}
+}
+
+func TestAResetEndsABanAndLeavesSlots(t *testing.T) {
+	p := params(t, "limit: 2, mode: concurrency, ban: 1h")
+	b := NewBudget(p, start)
+	take(b, p, start, 1)
+	b.Refused(p, start, b.Check(p, start, Ask{Count: 2}))
+	wantTokens(t, "during the ban", b, p, start, 0)
+	adjust(t, b, p, start, AdjustReset, 0)
+	wantTokens(t, "after the reset", b, p, start, 1)
 }

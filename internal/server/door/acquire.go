@@ -140,7 +140,7 @@ func (l *Limiter) admit(ctx context.Context, ctl *flow.Controller, c call, in *a
 	}
 	admission := ticket.Admission{Decisions: decisions}
 	admission.Slots = c.ttl > 0 && slices.ContainsFunc(receipt, func(item tokens.Item) bool { return item.Slots })
-	hasCosts := slices.ContainsFunc(c.requests, func(req flow.Request) bool { return len(req.Costs) > 0 })
+	hasCosts := slices.ContainsFunc(c.requests, func(req flow.Request) bool { return req.Costs != nil })
 	if !admission.Slots && !hasCosts && (in.Ttl == nil || c.ttl == 0) {
 		admission.End(tokens.ErrNoOutcome)
 		return "", nil

@@ -101,6 +101,7 @@ func TestQuotasOnThreeNodes(t *testing.T) {
 		{"a rule without per is settled too", sharedBudgetIsSettled},
 		{"a charge with an id counts once", chargeCountsOnce},
 		{"slots are held across nodes", slotsAreHeldAcrossNodes},
+		{"a slot is free at every node once done has answered", slotIsFreeAfterDone},
 		{"quick callers who only check are never refused", checksAreNeverRefused},
 		{"a lapsed ticket is counted, and a late cost recorded", lapsedTicket},
 		{"gRPC has the same", grpcHasTheSame},
@@ -158,6 +159,12 @@ func chargeCountsOnce(c caller) {
 	for node := range 3 {
 		c.used(node, "tokens", 12_000)
 		c.post(node, "/v1/acquire", c.chat()).Is(c, 429, `"rule":"tokens"`)
+	}
+}
+
+func slotIsFreeAfterDone(c caller) {
+	for node := range 100 {
+		c.done(node, c.admitted(node, `{"resource": "db", "count": 5}`), `"failed": false`).Is(c, 200, `"was_open":true`)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/server/door/ticket"
 	"github.com/sluice/sluice/internal/tokens"
@@ -56,8 +57,10 @@ func (l *Limiter) Done(ctx context.Context, in *api.DoneRequest) (*api.DoneRespo
 	}
 	out := new(api.DoneResponse)
 	if l.issued(t) {
-		var first bool
-		out.WasOpen, first = l.tickets.End(t, outcomeOf(in))
+		ended, first := l.tickets.End(t, outcomeOf(in))
+		if out.WasOpen = ended != nil; out.WasOpen && known {
+			awaitFreed(ctx, ctl, ended.Decisions)
+		}
 		if first && len(local) > 0 {
 			tokens.Inside(ctl).Record(local, "")
 		}
@@ -71,6 +74,20 @@ func (l *Limiter) Done(ctx context.Context, in *api.DoneRequest) (*api.DoneRespo
 	}
 	out.Committed = wait == nil || committed(ctx, wait)
 	return out, nil
+}
+
+// awaitFreed returns when the node that counts the slots of ended decisions has heard that
+// they are free, so that the caller's next acquire finds them at any node. That node
+// answers a question after it has applied all that was sent before.
+func awaitFreed(ctx context.Context, ctl *flow.Controller, ended []flow.Decision) {
+	for _, d := range ended {
+		for _, item := range tokens.Inside(ctl).Receipt(d) {
+			if item.Slots && !item.Local {
+				_, _ = tokens.Inside(ctl).KeyUsage(ctx, item.Name, item.Key) // with no answer they are freed later
+				return
+			}
+		}
+	}
 }
 
 func readSettlement(in *api.DoneRequest) (ticket.Settlement, error) {

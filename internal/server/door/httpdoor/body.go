@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/sluice/sluice/internal/limit"
 )
 
 // maxBody leaves room for the longest ticket and its costs.
@@ -51,7 +55,7 @@ func decode(data []byte, body any, example string) error {
 		}
 		return fmt.Errorf("%s: got %s, want %s", wrong.Field, wrong.Value, wrong.Type)
 	}
-	if errors.Is(err, errTTL) {
+	if errors.Is(err, errTTL) || errors.Is(err, errWhole) {
 		return err
 	}
 	if err != nil {
@@ -92,20 +96,35 @@ func readQuery(raw string, namespace *string) error {
 
 // counts are costs or limits. A null is one that is not given: as a zero it
 // would refund a whole estimate, or refuse a customer who has no limit of their own.
-type counts map[string]*int64
+type counts map[string]*whole
 
 func (c counts) given() map[string]int64 {
-	if len(c) == 0 {
+	if c == nil {
 		return nil
 	}
 	given := make(map[string]int64, len(c))
 	for name, count := range c {
 		if count != nil {
-			given[name] = *count
+			given[name] = int64(*count)
 		}
 	}
 	return given
 }
+
+// whole is an integer in JSON. It may be spelt 1200.0 or 1.2e3, as a float is in many languages.
+type whole int64
+
+func (w *whole) UnmarshalJSON(data []byte) error {
+	// A float holds every count that is in range exactly.
+	n, err := strconv.ParseFloat(string(data), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) > 1<<53 {
+		return fmt.Errorf("%w, not %.64s", errWhole, data)
+	}
+	*w = whole(n)
+	return nil
+}
+
+var errWhole = fmt.Errorf("a cost or limit must be a whole number from 0 to %d", int64(limit.MaxCount))
 
 // ttl is a duration in JSON. A bare number is refused, as its unit would be a guess.
 type ttl struct{ given *durationpb.Duration }

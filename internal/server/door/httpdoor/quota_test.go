@@ -110,11 +110,11 @@ func TestQuotaFieldsNameWhatIsWrongAndChargeNothing(t *testing.T) {
 	for body, cause := range map[string]string{
 		chat(`"costs": {"tokens": -1}`):                     `costs: \"tokens\" is -1`,
 		chat(`"costs": {"tokens": 1000000000000000}`):       "it must be 0 to",
-		chat(`"costs": {"tokens": "12"}`):                   "got string, want int64",
+		chat(`"costs": {"tokens": "12"}`):                   `a whole number from 0 to 17592186044416, not \"12\"`,
 		chat(`"costs": {"": 1}`):                            "a name in costs is empty",
 		chat(`"costs": {` + strings.Join(units, ",") + `}`): "costs has 33 entries",
 		chat(`"limits": {"calls": -1}`):                     `limits: \"calls\" is -1`,
-		chat(`"limits": {"calls": "5/m"}`):                  "got string, want int64",
+		chat(`"limits": {"calls": "5/m"}`):                  `not \"5/m\"`,
 		chat(`"ttl": 30`):                                   `such as \"30s\"`,
 		chat(`"ttl": "soon"`):                               `not \"soon\"`,
 		chat(`"ttl": "-1s"`):                                "0s to 1h",

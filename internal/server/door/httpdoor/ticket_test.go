@@ -81,10 +81,13 @@ func (c client) used(body string, want ...int64) {
 func TestWhoGetsATicket(t *testing.T) {
 	c := newClient(t, quotaRules)
 	for body, want := range map[string]bool{
-		chat():                         false,
-		chat(`"ttl": "0s"`):            false,
-		chat(`"ttl": "30s"`):           true,
-		chat(`"costs": {"tokens": 1}`): true,
+		chat():                                         false,
+		chat(`"ttl": "0s"`):                            false,
+		chat(`"ttl": "30s"`):                           true,
+		chat(`"costs": {}`):                            true,
+		chat(`"costs": null`):                          false,
+		chat(`"costs": {"tokens": null}`):              true,
+		chat(`"costs": {"tokens": 1}`):                 true,
 		chat(`"costs": {"tokens": 1}`, `"ttl": "0s"`):  true,
 		chat(`"costs": {"tokens": 1}`, `"peek": true`): false,
 		`{"resource": "db"}`:                           true,
@@ -261,7 +264,7 @@ func TestTicketRoutesNameWhatIsWrong(t *testing.T) {
 		`{}`:                                              "ticket is required",
 		with(ticket, `"cost": {"tokens": 1}`):             `unknown field \"cost\"`,
 		with(ticket, `"costs": {"tokens": -1}`):           `costs: \"tokens\" is -1`,
-		with(ticket, `"costs": {"tokens": 1.5}`):          "got number 1.5",
+		with(ticket, `"costs": {"tokens": 1.5}`):          "whole number from 0 to 17592186044416, not 1.5",
 		with(ticket, `"count": -1`):                       `\"count\" is -1`,
 		with(ticket, `"count": 1, "costs": {"count": 2}`): "given twice",
 		with(ticket, `"cancel": true, "count": 1`):        "takes no costs",
@@ -271,4 +274,12 @@ func TestTicketRoutesNameWhatIsWrong(t *testing.T) {
 	c.post("/v1/renew", with(ticket, `"ttl": "0s"`), 400, "end the ticket")
 	c.post("/v1/renew", with(ticket, `"ttl": "61m"`), 400, "0s to 1h")
 	c.post("/v1/done", with(ticket, `"costs": {"tokens": 1}`), 200, `"was_open":true`)
+}
+
+func TestAWholeCostMayBeSpeltAsAFloat(t *testing.T) {
+	c := newClient(t, quotaRules)
+	ticket := c.admitted(chat(`"costs": {"tokens": 5e2}`))
+	c.post("/v1/usage", chat(), 200, `"used":500,`)
+	c.post("/v1/done", with(ticket, `"costs": {"tokens": 120.0}`), 200, `"committed":true`)
+	c.post("/v1/usage", chat(), 200, `"used":120,`)
 }

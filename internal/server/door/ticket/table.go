@@ -110,20 +110,20 @@ func (t *Table) Renew(ticket *Ticket, ttl time.Duration) (time.Duration, bool) {
 	return e.ttl, true
 }
 
-// End ends the admission of a ticket, if it is open. It reports that, and
-// whether this is the one call that may settle the ticket's local rules.
-func (t *Table) End(ticket *Ticket, outcome error) (wasOpen, first bool) {
+// End ends the admission of a ticket and returns it, or nil if the ticket is not open. It
+// reports whether this is the one call that may settle the ticket's local rules.
+func (t *Table) End(ticket *Ticket, outcome error) (ended *Admission, first bool) {
 	key := id(ticket.Id)
 	t.mu.Lock()
 	e := t.open[key]
 	if e == nil {
 		defer t.mu.Unlock()
-		return false, t.unsettled.take(key)
+		return nil, t.unsettled.take(key)
 	}
 	t.removeLocked(key, e)
 	t.mu.Unlock()
 	e.End(outcome)
-	return true, true
+	return &e.Admission, true
 }
 
 func (t *Table) lapse(key id) {

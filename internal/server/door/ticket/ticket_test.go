@@ -121,7 +121,7 @@ func TestATicketLapsesAfterItsWaitAndItsTTL(t *testing.T) {
 		if _, open := s.Renew(tick, time.Minute); open {
 			t.Error("a lapsed ticket was renewed")
 		}
-		if wasOpen, first := s.End(tick, nil); wasOpen || !first {
+		if ended, first := s.End(tick, nil); ended != nil || !first {
 			t.Errorf("a late end: open %v, first %v", wasOpen, first)
 		}
 		if _, first := s.End(tick, nil); first {
@@ -141,7 +141,7 @@ func TestRenewingCountsFromNow(t *testing.T) {
 			t.Errorf("renewed for %v, want the last ttl", ttl)
 		}
 		s.after(59*time.Minute, ticket.Counts{Open: 1})
-		if wasOpen, first := s.End(tick, nil); !wasOpen || !first {
+		if ended, first := s.End(tick, nil); ended == nil || !first {
 			t.Errorf("open %v, first %v", wasOpen, first)
 		}
 		if _, first := s.End(tick, nil); first {
