@@ -25,6 +25,9 @@ type rivals struct {
 	open             *node
 	// overrides are the exact nodes whose limit is written in the open node's rule.
 	overrides map[*node]bool
+	// ports is set if a value such as "10.0.0.1:8080" or "*:80" is among them. A rule
+	// that names an address also takes it with any port, and would take those too.
+	ports bool
 }
 
 // maxWildcards bounds the comparisons between rivals. Each wildcard is a pattern
@@ -63,6 +66,9 @@ func (t *translator) walk(path []step, level []*node) {
 	for _, n := range level {
 		r := cmp.Or(byKey[n.key], &rivals{})
 		byKey[n.key] = r
+		if _, isAddress := label.ParseRange(n.value); !isAddress && strings.Contains(n.value, ":") {
+			r.ports = true
+		}
 		switch {
 		case n.open():
 			r.open = n
@@ -132,7 +138,7 @@ func (t *translator) addRule(path []step) {
 	for i, s := range path {
 		name := descriptor.Label(keys, i)
 		if !s.open() {
-			rule.Match[name] = []foreign.Choice{s.choice()}
+			rule.Match[name] = []foreign.Choice{s.rivals.choice(s.node)}
 		}
 		if lost := s.lostValues(i == len(path)-1); len(lost) > 0 {
 			rule.Except[name] = lost
@@ -214,7 +220,7 @@ func (s step) lostValues(ownRule bool) []foreign.Choice {
 	for _, n := range s.rivals.exact {
 		overridden := ownRule && s.rivals.overrides[n]
 		if !overridden && (s.open() || matches(s.value, n.value)) {
-			lost = append(lost, n.choice())
+			lost = append(lost, s.rivals.choice(n))
 		}
 	}
 	for _, n := range s.rivals.wildcards {
@@ -222,14 +228,15 @@ func (s step) lostValues(ownRule bool) []foreign.Choice {
 			break
 		}
 		if s.open() || mayOverlap(n.value, s.value) {
-			lost = append(lost, n.choice())
+			lost = append(lost, s.rivals.choice(n))
 		}
 	}
 	return lost
 }
 
-func (n *node) choice() foreign.Choice {
-	if n.exact() {
+// choice returns what matches the values of one of the rivals.
+func (r *rivals) choice(n *node) foreign.Choice {
+	if _, isAddress := label.ParseRange(n.value); n.exact() && !(isAddress && r.ports) {
 		return foreign.Exactly(n.value)
 	}
 	return foreign.Choice{Pattern: strings.ReplaceAll(regexp.QuoteMeta(n.value), `\*`, ".*")}

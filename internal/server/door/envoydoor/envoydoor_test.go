@@ -222,6 +222,35 @@ descriptors:
 	e.expect(shop(limited(0, hour, entries("b", "1")), entries("c", "1")), over, ok)
 }
 
+func TestAnOwnLimitSharesOnlyTheCountOfItsDescriptor(t *testing.T) {
+	const hour = typev3.RateLimitUnit_HOUR
+	e := startWith(t, doortest.Open(t), `
+domain: shop
+descriptors: [{key: masked, value: 10.0.0.0/8, rate_limit: {unit: hour, requests_per_unit: 1}}]`)
+	e.expect(shop(entries("masked", "10.0.0.0/8")), ok)
+	e.expect(shop(limited(1, hour, entries("masked", "10.0.0.0/8"))), over)
+
+	e = startWith(t, doortest.Open(t), "{namespace: shop, rules: [{resource: ip, match: {ip: 10.0.0.0/8}, limit: 5/h}]}")
+	e.expect(shop(limited(1, hour, entries("ip", "10.0.0.1"))), ok)
+	e.expect(shop(limited(1, hour, entries("ip", "10.0.0.2"))), ok)
+}
+
+func TestATreeThatNamesPortsTellsThemApart(t *testing.T) {
+	e := startWith(t, doortest.Open(t), `
+domain: shop
+descriptors:
+  - {key: authority, value: 10.0.0.1, rate_limit: {unit: hour, requests_per_unit: 0}}
+  - {key: authority, value: "10.0.0.1:8080", rate_limit: {unit: hour, requests_per_unit: 5}}
+  - {key: authority, value: "*:9090", rate_limit: {unit: hour, requests_per_unit: 6}}
+  - {key: authority, rate_limit: {unit: day, requests_per_unit: 7}}`)
+	e.expect(shop(entries("authority", "10.0.0.1")), over)
+	for port, want := range map[string]uint32{"8080": 5, "9090": 6, "80": 7} {
+		if s := e.expect(shop(entries("authority", "10.0.0.1:"+port)), ok).Statuses[0]; s.CurrentLimit.GetRequestsPerUnit() != want {
+			t.Errorf("port %s: got %v, want a limit of %d", port, s, want)
+		}
+	}
+}
+
 func TestLimitsOfOneNameAndShadowsInTheAnswer(t *testing.T) {
 	e := startWith(t, doortest.Open(t), `
 domain: shop

@@ -1,6 +1,7 @@
 package envoydoor
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,16 +59,27 @@ func (s *Service) applyOwnLimit(namespace string, a *ask, d *commonv3.RateLimitD
 // singlesOut reports whether a rule keeps a request's budget apart from that of any
 // request that differs in a label.
 func singlesOut(r *rules.Rule, req flow.Request) bool {
-	apart := func(name string) bool {
-		_, fixed := r.Match[name]
-		return fixed || slices.Contains(r.Per, name)
-	}
-	for name := range req.Labels {
-		if !apart(name) {
+	apart := func(name, value string) bool { return slices.Contains(r.Per, name) || matchesOnly(r, name, value) }
+	for name, value := range req.Labels {
+		if !apart(name, value) {
 			return false
 		}
 	}
-	return r.Resource != "" || apart("resource")
+	return r.Resource != "" || apart(label.Resource, req.Resource)
+}
+
+// matchesOnly reports whether a rule's match takes this value of a label and no other.
+func matchesOnly(r *rules.Rule, name, value string) bool {
+	text, named := r.Match[name]
+	switch patterns := r.MatchPatterns[name]; {
+	case len(r.MatchAny[name]) > 0:
+		return false
+	case named:
+		_, isRange := label.ParseRange(text)
+		return len(patterns) == 0 && !(isRange && strings.Contains(text, "/"))
+	default:
+		return len(patterns) == 1 && patterns[0] == regexp.QuoteMeta(value)
+	}
 }
 
 // ownLimitKey joins texts into one key, with addresses grouped as `per` groups them.
