@@ -228,7 +228,7 @@ func TestAConcurrencyRuleLendsNoSlot(t *testing.T) {
 	if d := node.Ctl.Try(t.Context(), flow.Request{Resource: "g"}); !d.Allowed {
 		t.Fatal("the slot leaked")
 	}
-	if node.Alerted("g") == "" {
+	if node.Alerted("g:concurrency") == "" {
 		t.Error("no alert says that the rule is not enforced")
 	}
 	c.exchange(flowFrame(9, 3), answer(kindFlow, statusBlocked, 0, 0))
