@@ -4,11 +4,15 @@ http:
       rule: PathPrefix(`/`)
       service: application
       middlewares: [add-token, sluice, remove-token]
+    retries:
+      entryPoints: [retries]
+      rule: Path(`/v1/forward-auth`)
+      service: attempt
+      middlewares: [next-node]
     nodes:
       entryPoints: [nodes]
       rule: Path(`/v1/forward-auth`)
       service: nodes
-      middlewares: [next-node]
 
   middlewares:
     sluice:
@@ -37,6 +41,11 @@ http:
       loadBalancer:
         servers:
           - url: http://127.0.0.1:9000
+    attempt:
+      loadBalancer:
+        serversTransport: attempt
+        servers:
+          - url: http://127.0.0.1:8082
     nodes:
       loadBalancer:
         serversTransport: nodes
@@ -47,8 +56,12 @@ http:
         healthCheck: {path: /healthz, interval: 1s, timeout: 1s}
 
   serversTransports:
+    # Traefik waits 10 s for a frozen node's TLS handshake, and has no option for that.
+    # So the timeout is on the step before, where it covers the handshake.
+    attempt:
+      forwardingTimeouts: {responseHeaderTimeout: 1s}
     nodes:
       rootCAs: [secrets/ca.pem]
       serverName: node.sluice.internal
       disableHTTP2: true
-      forwardingTimeouts: {dialTimeout: 500ms, responseHeaderTimeout: 1s}
+      forwardingTimeouts: {dialTimeout: 500ms}

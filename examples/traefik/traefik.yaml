@@ -13,10 +13,15 @@ entryPoints:
   web:
     address: 127.0.0.1:8080
     asDefault: true
-  # forwardAuth knows one address, so Traefik balances the nodes on this one. Keep
-  # it on loopback. It passes a check on as it is, and adds no token.
-  nodes:
+  # forwardAuth knows one address and never retries, so a check passes these two on its
+  # way to a node. Keep them on loopback. They pass it on as it is, and add no token.
+  retries:
     address: 127.0.0.1:8081
+    forwardedHeaders:
+      trustedIPs: [127.0.0.1]
+      notAppendXForwardedFor: true
+  nodes:
+    address: 127.0.0.1:8082
     forwardedHeaders:
       trustedIPs: [127.0.0.1]
       notAppendXForwardedFor: true

@@ -30,7 +30,7 @@ type site struct {
 	url     string
 	node    *doortest.Node
 	servers [3]*httptest.Server
-	frozen  [3]atomic.Bool
+	frozen  [3]atomic.Bool // a frozen server accepts connections, and ends no handshake
 }
 
 func write(t *testing.T, path, text string) {
@@ -83,15 +83,17 @@ func (s *site) startServers(dir string) string {
 	handler := doors(guard, s.node)
 	for i := range s.servers {
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if s.frozen[i].Load() {
-				<-r.Context().Done()
-				return
-			}
 			if r.URL.Path != "/healthz" {
 				handler.ServeHTTP(w, r)
 			}
 		}))
 		server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+		server.TLS.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if s.frozen[i].Load() {
+				_, _ = io.Copy(io.Discard, hello.Conn) // until the proxy gives up
+			}
+			return nil, nil
+		}
 		server.Config.ErrorLog = log.New(s.t.Output(), "", 0)
 		server.StartTLS()
 		s.t.Cleanup(server.Close)
@@ -112,11 +114,11 @@ func startSite(t *testing.T, proxy string, args []string, edits ...string) *site
 		fmt.Fprintf(w, "%s %s %d%s", r.Method, r.RequestURI, size, r.Header.Get(auth.TokenHeader))
 	}))
 	t.Cleanup(application.Close)
-	front, inner := doortest.Listen(t), doortest.Listen(t)
+	front, second, third := doortest.Listen(t), doortest.Listen(t), doortest.Listen(t)
 	s.url = "http://" + front.Addr().String()
 	port := func(l net.Listener) string { return fmt.Sprintf(":%d", l.Addr().(*net.TCPAddr).Port) }
 	ports := strings.NewReplacer(append(edits, " 500ms", " 3s", "imeout 1s", "imeout 3s", "imeout: 1s", "imeout: 3s", "node 1s", "node 3s",
-		":8080", port(front), ":8081", port(inner), ":9000", port(application.Listener),
+		":8080", port(front), ":8081", port(second), ":8082", port(third), ":9000", port(application.Listener),
 		":7410", port(s.servers[0].Listener), ":7411", port(s.servers[1].Listener), ":7412", port(s.servers[2].Listener))...)
 	paths, _ := filepath.Glob(filepath.Join(example, "*"))
 	for _, path := range paths {
@@ -128,7 +130,7 @@ func startSite(t *testing.T, proxy string, args []string, edits ...string) *site
 	cmd := exec.Command(binary, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, t.Output(), t.Output()
 	cmd.Env = []string{"SLUICE_TOKEN=" + token, "HOME=" + dir}
-	_, _ = front.Close(), inner.Close()
+	_, _, _ = front.Close(), second.Close(), third.Close()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -155,7 +157,8 @@ func (s *site) post(want int, target string, size int, headers ...string) (http.
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	resp, err := (&http.Client{Timeout: 30 * time.Second}).Do(req)
+	// A proxy that waits for Go's usual 10 s of a handshake hangs.
+	resp, err := (&http.Client{Timeout: 9500 * time.Millisecond}).Do(req)
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -222,6 +225,7 @@ func (s *site) doesWhatEveryExampleMust() {
 	s.servers[0].Close()
 	s.keepsTheExampleLimit()
 	s.frozen[1].Store(true)
+	s.servers[1].CloseClientConnections()
 	s.keepsTheExampleLimit()
 	s.frozen[1].Store(false)
 }
