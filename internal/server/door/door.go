@@ -10,11 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/tokens"
 )
 
-// Patience is how long the doors for Sentinel and Envoy wait for the leader
-// before fallback decides. Both kinds of caller give up after 20 ms, and the
-// rest of that is left for the network.
-const Patience = 12 * time.Millisecond
-
 // Node is what a node gives its doors. Its methods are called concurrently,
 // once or twice for each request, and must not wait for the network.
 type Node interface {

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -72,10 +73,21 @@ func (s *Service) ShouldRateLimit(ctx context.Context, in *rlsv3.RateLimitReques
 	}
 	dropReplaced(asks)
 
-	ctx, cancel := context.WithTimeout(tokens.WithManner(ctx, tokens.Manner{CheckSlots: true}), door.Patience)
+	ctx, cancel := context.WithTimeout(tokens.WithManner(ctx, tokens.Manner{CheckSlots: true}), patience(ctx))
 	defer cancel()
 	decide(ctx, asks)
 	return respond(asks, s.headers), nil
+}
+
+// patience is how long a call waits for the leader before fallback decides. Envoy sends
+// its timeout as the call's deadline and admits the request after it, so two fifths of
+// that time are left for the answer to travel.
+func patience(ctx context.Context) time.Duration {
+	const longest = time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(time.Until(deadline)/5*3, longest)
+	}
+	return longest
 }
 
 func oversize(in *rlsv3.RateLimitRequest) bool {

@@ -2,6 +2,7 @@ package envoydoor
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
@@ -400,6 +402,22 @@ func TestNeedsAClientOfTheDomain(t *testing.T) {
 	if _, err := e.client.ShouldRateLimit(ctx, in); status.Code(err) != codes.PermissionDenied {
 		t.Errorf("in another domain: %v", err)
 	}
+}
+
+func TestTheWaitForTheLeaderFollowsEnvoysTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const ms = time.Millisecond
+		for timeout, want := range map[time.Duration]time.Duration{5 * ms: 3 * ms, 20 * ms: 12 * ms, 250 * ms: 150 * ms, time.Hour: time.Second} {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			if got := patience(ctx); got != want {
+				t.Errorf("with a timeout of %v: got %v, want %v", timeout, got, want)
+			}
+			cancel()
+		}
+		if got := patience(t.Context()); got != time.Second {
+			t.Errorf("with no timeout: got %v", got)
+		}
+	})
 }
 
 func TestPerUnit(t *testing.T) {

@@ -7,9 +7,11 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/internal/server/door"
 )
+
+// patience is how long a request waits for the leader before fallback decides. A Java
+// client gives up after 20 ms, and the rest of that is left for the network.
+const patience = 12 * time.Millisecond
 
 // writeTimeout ends a connection whose client has stopped reading.
 const writeTimeout = 10 * time.Second
@@ -87,7 +89,7 @@ func (c *connection) join(ping request) response {
 }
 
 func (c *connection) start(req request) {
-	deadline := time.Now().Add(door.Patience)
+	deadline := time.Now().Add(patience)
 	c.server.deciding <- struct{}{}
 	c.deciding.Go(func() {
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
