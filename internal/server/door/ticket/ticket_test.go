@@ -122,7 +122,7 @@ func TestATicketLapsesAfterItsWaitAndItsTTL(t *testing.T) {
 			t.Error("a lapsed ticket was renewed")
 		}
 		if ended, first := s.End(tick, nil); ended != nil || !first {
-			t.Errorf("a late end: open %v, first %v", wasOpen, first)
+			t.Errorf("a late end: open %v, first %v", ended != nil, first)
 		}
 		if _, first := s.End(tick, nil); first {
 			t.Error("its local rules would be settled twice")
@@ -142,7 +142,7 @@ func TestRenewingCountsFromNow(t *testing.T) {
 		}
 		s.after(59*time.Minute, ticket.Counts{Open: 1})
 		if ended, first := s.End(tick, nil); ended == nil || !first {
-			t.Errorf("open %v, first %v", wasOpen, first)
+			t.Errorf("open %v, first %v", ended != nil, first)
 		}
 		if _, first := s.End(tick, nil); first {
 			t.Error("its local rules would be settled twice")
