@@ -122,7 +122,7 @@ func (h *healthy) compare(call *Call) {
 	h.calls++
 	now := int64(origin + call.DecidedAt)
 	fits, excused, leased := true, false, false
-	var waits []int64
+	var verdicts []limit.Verdict
 	for _, r := range h.rules {
 		k := h.idealOf(r, call)
 		v := k.Check(r.Params, now, limit.Ask{Count: call.Count})
@@ -149,7 +149,7 @@ func (h *healthy) compare(call *Call) {
 		if !v.OK && !call.Peek {
 			k.Refused(r.Params, now, v)
 		}
-		fits, waits = fits && v.OK, append(waits, v.Wait)
+		fits, verdicts = fits && v.OK, append(verdicts, v)
 	}
 	switch {
 	case !call.Decided || call.Fallback:
@@ -163,7 +163,10 @@ func (h *healthy) compare(call *Call) {
 	}
 	for i, r := range h.rules {
 		if k := h.idealOf(r, call); call.Admitted && !call.Peek {
-			k.Spend(r.Params, now, call.Count, waits[i])
+			if v := verdicts[i]; k.Idle(r.Params, now) && (!v.OK || call.GoesAt-call.DecidedAt < time.Duration(v.Wait)) {
+				k.Budget = limit.NewBudget(r.Params, int64(origin)) // the node had dropped it
+			}
+			k.Spend(r.Params, now, call.Count, verdicts[i].Wait)
 			if r.Params.Slots() {
 				h.After(call.Lasts-2*time.Microsecond, func() { k.Refund(r.Params, int64(origin+h.Now()), now, call.Count) })
 			} else if leased && i == 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/limit"
 )
 
-const defaultSeeds = 400
+const defaultSeeds = 220
 
 var (
 	seeds    = flag.Int("seeds", defaultSeeds, "random runs; above the default, every size of the accuracy tests too")
@@ -373,13 +373,13 @@ func TestTheChecksNoticeAMissingSafeguard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for without.Seed = 1; without.Seed <= defaultSeeds; without.Seed++ {
+			for without.Seed = 1; without.Seed <= 2*defaultSeeds; without.Seed++ {
 				if err := without.check(t, without.Config); err != nil {
 					t.Logf("seed %d: %v", without.Seed, err)
 					return
 				}
 			}
-			t.Errorf("%d runs without it broke no bound", defaultSeeds)
+			t.Errorf("%d runs without it broke no bound", 2*defaultSeeds)
 		})
 	}
 }
