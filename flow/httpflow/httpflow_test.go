@@ -113,17 +113,21 @@ func TestHeaders(t *testing.T) {
 }
 
 func TestOtherRefusals(t *testing.T) {
-	ctl := doortest.New(t, "{rules: [{name: shut, resource: 'GET *', limit: 0/s}], access: [{resource: 'PUT *', deny: [mallory]}]}").Ctl
+	ctl := doortest.New(t, "{rules: [{name: shut, resource: 'GET *', limit: 0/s}, {name: spent, resource: 'POST *', limit: 1/h}], access: [{resource: 'PUT *', deny: [mallory]}]}").Ctl
 	unreached := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a refused request was served") })
 	w := serve(httpflow.Handler(ctl, unreached, httpflow.HeaderLabel("origin", "x-app")), "PUT", "/", "X-App", "mallory")
 	if w.Code != http.StatusForbidden || w.Header().Get("Retry-After") != "" {
 		t.Errorf("access rule: %d %v", w.Code, w.Header())
 	}
-	w = serve(httpflow.Handler(ctl, unreached, httpflow.OnRefused(func(w http.ResponseWriter, _ *http.Request, d flow.Decision) {
+	replaced := httpflow.Handler(ctl, unreached, httpflow.OnRefused(func(w http.ResponseWriter, _ *http.Request, d flow.Decision) {
 		http.Error(w, d.Rule, http.StatusServiceUnavailable)
-	})), "GET", "/")
-	if w.Code != http.StatusServiceUnavailable || w.Body.String() != "shut\n" || w.Header().Get("Retry-After") == "" {
+	}))
+	ctl.Try(t.Context(), flow.Request{Resource: "POST *"})
+	if w = serve(replaced, "POST", "/"); w.Code != http.StatusServiceUnavailable || w.Body.String() != "spent\n" || w.Header().Get("Retry-After") == "" {
 		t.Errorf("replaced: %d %v %q", w.Code, w.Header(), w.Body)
+	}
+	if w = serve(replaced, "GET", "/"); w.Body.String() != "shut\n" || w.Header().Get("Retry-After") != "" {
+		t.Errorf("what can never fit: %v %q", w.Header(), w.Body)
 	}
 }
 
