@@ -27,7 +27,7 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 	}
 	route := x.route(req.Resource)
 	if route == nil && len(x.patterns)+len(x.defaultBreakers) == 0 && x.system == nil {
-		c.countUncovered(req)
+		c.countUncovered(req, nil)
 		d.Allowed = true
 		return
 	}
@@ -103,6 +103,9 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s *selection, req 
 		} else {
 			t.cancel()
 		}
+		if d.Rule == "" {
+			c.countUncovered(req, s.rules)
+		}
 		return
 	}
 	c.decideRules(ctx, s, req, count, how, t, d)
@@ -110,15 +113,15 @@ func (c *Controller) decideAll(ctx context.Context, x *index, s *selection, req 
 
 // decideRules asks the rules of a selection. The ticket is that of the guards, or nil.
 func (c *Controller) decideRules(ctx context.Context, s *selection, req *Request, count int64, how style, t *ticket, d *Decision) {
-	if len(s.rules)+len(s.counted) == 0 {
-		c.countUncovered(req)
-	}
 	var buffer [4]claim
 	claims, err := s.appendClaims(buffer[:0], req, count)
 	if err != nil {
 		t.cancel()
 		d.refuse(ReasonInvalid, claims[len(claims)-1].Rule.Name, 0)
 		return
+	}
+	if len(claims) == 0 {
+		c.countUncovered(req, s.rules)
 	}
 	onlyCheckSlots(ctx, claims)
 	how.priority = req.Priority

@@ -88,17 +88,17 @@ func (ns *namespace) uncoveredNow(now int64) (busiest []NameCount, rate float64)
 	})
 }
 
-// coverOf returns a test for the resources that some rule names.
+// coverOf returns a test for the resources that some rule names, or matches whatever their labels.
 func coverOf(set []rules.Rule) func(resource string) bool {
 	names := map[string]bool{}
 	var patterns []label.Pattern
 	for i := range set {
 		switch r := &set[i]; {
 		case r.Disabled:
-		case r.Pattern != "":
-			patterns = append(patterns, label.NewPattern(r.Pattern))
-		default:
+		case r.Pattern == "":
 			names[r.Resource] = true
+		case len(r.Match)+len(r.MatchAny)+len(r.MatchPatterns) == 0:
+			patterns = append(patterns, label.NewPattern(r.Pattern))
 		}
 	}
 	return func(resource string) bool {

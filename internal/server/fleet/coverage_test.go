@@ -28,7 +28,7 @@ func TestUncoveredResourcesStayInViewUntilTheyHaveARuleOrGoQuiet(t *testing.T) {
 	if rate := o.Uncovered[0].Rate; rate < 19.5 || rate > 20.5 || o.UncoveredRate < 34 || o.UncoveredRate > 36 {
 		t.Errorf("%v of %v a second, want 20 of 35", rate, o.UncoveredRate)
 	}
-	s.push("{pattern: s.*, limit: 1/s}")
+	s.push("{pattern: s.*, limit: 1/s}", "{pattern: .*, match: {method: POST}, limit: 1/s}")
 	s.run(59)
 	if o := s.view(); len(o.Uncovered) != 1 || o.Uncovered[0].Name != "cart" {
 		t.Errorf("uncovered = %v", o.Uncovered)
