@@ -54,6 +54,7 @@ func TestHeadIsLimitedAsGetUnlessSomethingIsForHead(t *testing.T) {
 		{"/other", "{resource: 'GET *', limit: 0/s}", http.StatusTooManyRequests},
 		{"/report", "{resource: HEAD /report, limit: 0/s}", http.StatusTooManyRequests},
 		{"/report", get + ", {resource: HEAD /report, limit: 9/s}", http.StatusOK},
+		{"/report", get + ", {resource: HEAD /report, limit: 9/s, shadow: true}", http.StatusTooManyRequests},
 		{"HEAD /report", get, http.StatusOK},
 	} {
 		ctl, mux := doortest.New(t, "rules: ["+c.rules+"]").Ctl, http.NewServeMux()

@@ -44,12 +44,20 @@ func (h *handler) name(req flow.Request, method, pattern string) string {
 	req.Resource = asGet
 	forGet := h.ctl.Matches(req)
 	req.Resource = own
-	for _, m := range h.ctl.Matches(req) {
-		if !slices.ContainsFunc(forGet, func(g flow.Match) bool { return g.Name == m.Name }) {
-			return own
-		}
+	forHead := h.ctl.Matches(req)
+	onlyHead, onlyGet := without(forHead, forGet), without(forGet, forHead)
+	// A shadow changes no decision, so it cannot take HEAD away from what is enforced for GET.
+	enforced := func(m flow.Match) bool { return m.Rule == nil || !m.Rule.Shadow }
+	if slices.ContainsFunc(onlyHead, enforced) || (len(onlyHead) > 0 && !slices.ContainsFunc(onlyGet, enforced)) {
+		return own
 	}
 	return asGet
+}
+
+func without(matches, others []flow.Match) []flow.Match {
+	return slices.DeleteFunc(slices.Clone(matches), func(m flow.Match) bool {
+		return slices.ContainsFunc(others, func(other flow.Match) bool { return other.Name == m.Name })
+	})
 }
 
 // find is mux.Handler, with a pattern that is never made from the path.
