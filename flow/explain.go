@@ -105,6 +105,9 @@ func (x *index) remark(m *Match, req *Request) string {
 	if r.Related != "" {
 		remarks = append(remarks, fmt.Sprintf("it counts the requests of %q", r.Related))
 	}
+	if r.PerNode {
+		remarks = append(remarks, "the limit is multiplied by the number of clients")
+	}
 	if r.Shadow {
 		remarks = append(remarks, "it is a shadow, and refuses nothing")
 	}
@@ -205,7 +208,9 @@ func nearMiss(resource, pattern, asked string) (selects bool, why string) {
 	case pattern == "" && resource == "":
 	case pattern == "" && resource == asked, pattern != "" && label.NewPattern(pattern).Matches(asked):
 		return true, ""
-	case pattern == "" && spell.Alike(resource, asked):
+	case pattern == "" && strings.HasPrefix(asked, "HEAD ") && resource == "GET"+asked[len("HEAD"):]:
+		why = fmt.Sprintf("its resource is %+q, which is the name that the middleware gives to HEAD too", resource)
+	case pattern == "" && (spell.Alike(resource, asked) || withoutMethod(resource) == withoutMethod(asked)):
 		why = fmt.Sprintf("its resource is %+q", resource)
 	case pattern == "" && strings.Contains(resource, "*") && label.NewPattern(spell.GlobPattern(resource)).Matches(asked):
 		why = fmt.Sprintf(`its resource %q is an exact name, in which "*" stands for itself`, resource)
@@ -216,4 +221,12 @@ func nearMiss(resource, pattern, asked string) (selects bool, why string) {
 		why = fmt.Sprintf("its pattern %q matches only a part of the name", pattern)
 	}
 	return false, why
+}
+
+// withoutMethod returns the route of a resource such as "GET /items", and any other as it is.
+func withoutMethod(resource string) string {
+	if _, route, _ := strings.Cut(resource, " "); strings.HasPrefix(route, "/") {
+		return route
+	}
+	return resource
 }

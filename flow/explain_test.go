@@ -51,3 +51,17 @@ breakers: [{name: all, default: true, strategy: error-count, threshold: 1}]`)
 	}
 	r.admits("/login ip=2001:db8::7 plan=pro user=a origin=web", 2, 3) // nothing was spent
 }
+
+func TestExplainKnowsRoutesAndFleets(t *testing.T) {
+	r := newRig(t, "rules: [{resource: GET /report, limit: 1/s, per_node: true}]")
+	for asked, want := range map[string]string{
+		"GET /report":  "the limit is multiplied by the number of clients",
+		"/report":      `its resource is "GET /report"`,
+		"POST /report": `its resource is "GET /report"`,
+		"HEAD /report": `its resource is "GET /report", which is the name that the middleware gives to HEAD too`,
+	} {
+		if all := slices.Concat(r.Explain(flow.Request{Resource: asked})); len(all) != 1 || all[0].Why != want {
+			t.Errorf("%s: %+v, want %s", asked, all, want)
+		}
+	}
+}
