@@ -22,7 +22,7 @@ func Value(r *http.Request, name string, trusted []netip.Prefix) string {
 	case "method":
 		return cmp.Or(r.Method, http.MethodGet)
 	case "path":
-		return cleanPath(r.URL.Path)
+		return Path(r.URL.Path)
 	case "host":
 		return Host(cmp.Or(r.Host, r.URL.Host))
 	case label.IP:
@@ -70,9 +70,9 @@ func Host(authority string) string {
 	return strings.ToLower(strings.TrimSuffix(strings.Trim(authority, "[]"), "."))
 }
 
-// cleanPath resolves dots and repeated slashes, and keeps a final slash, as
+// Path resolves dots and repeated slashes, and keeps a final slash, as
 // http.ServeMux does before it routes.
-func cleanPath(decoded string) string {
+func Path(decoded string) string {
 	if !strings.HasPrefix(decoded, "/") {
 		decoded = "/" + decoded
 	}

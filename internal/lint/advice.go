@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/runenames"
 
-	"github.com/sluice/sluice/internal/httplabel"
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/internal/spell"
 )
@@ -54,6 +54,18 @@ func isMethod(word string) bool {
 	return slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE", "OTHER"}, word)
 }
 
+// severalMethods reports a text such as "GET|POST".
+func severalMethods(text string) bool {
+	words := strings.Split(text, "|")
+	return len(words) > 1 && !slices.ContainsFunc(words, func(word string) bool { return !isMethod(word) })
+}
+
+// isCatchAll reports a route such as gin's "/files/*path".
+func isCatchAll(route string) bool {
+	head, name, _ := strings.Cut(route, "/*")
+	return name != "" && !strings.Contains(head, "*") && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
 func resourceAdvice(resource string) string {
 	method, route, _ := strings.Cut(resource, " ")
 	tidy := strings.ToUpper(method) + " " + strings.TrimSpace(route)
@@ -62,40 +74,17 @@ func resourceAdvice(resource string) string {
 		return invisible(resource)
 	case isMethod(method) && route == "*", strings.HasPrefix(resource, "descriptor("):
 		// The middleware's name for a request with no route, and those of Envoy's rules.
+	case isMethod(method) && isCatchAll(route):
+	case isMethod(method) && strings.HasPrefix(route, "/") && strings.Contains(route, "?"):
+		return "has a query, which the name of a route lacks; match the parameter as query.NAME"
+	case severalMethods(method) && route != "":
+		return fmt.Sprintf("is an exact name; for several methods, write pattern: %q", "("+method+") "+regexp.QuoteMeta(route))
 	case strings.HasPrefix(resource, "^") || strings.HasSuffix(resource, "$"):
 		return fmt.Sprintf("is an exact name; for an expression, write pattern: %q", resource)
 	case strings.Contains(resource, "*"):
 		return fmt.Sprintf(`is an exact name, in which "*" stands for itself; did you mean pattern: %q?`, spell.GlobPattern(resource))
 	case isMethod(strings.ToUpper(method)) && strings.HasPrefix(strings.TrimSpace(route), "/") && tidy != resource:
 		return meant("is not written as the middleware names a route", tidy)
-	}
-	return ""
-}
-
-func patternAdvice(pattern string) string {
-	if advice := invisible(pattern); advice != "" {
-		return advice
-	}
-	if strings.Contains(pattern, "/*") {
-		return meant(`is an RE2 expression, in which "/*" matches only slashes`, strings.ReplaceAll(pattern, "/*", "/.*"))
-	}
-	// "api-*" and "user*" repeat their last character.
-	if head, ok := strings.CutSuffix(pattern, "*"); ok && !strings.ContainsAny(head, `\[(*+?`) && !strings.HasSuffix(head, ".") {
-		return meant(`is an RE2 expression, in which "*" repeats the character before it`, head+".*")
-	}
-	return ""
-}
-
-// labelAdvice finds a near miss of the labels that are taken from a request.
-func labelAdvice(name string) string {
-	if advice := invisible(name); advice != "" {
-		return advice
-	}
-	kind, key, _ := strings.Cut(name, ".")
-	for _, known := range []string{"header", "query", "cookie"} {
-		if key != "" && kind != known && spell.Alike(kind, known) {
-			return meant("is not one that the middleware fills", known+"."+key)
-		}
 	}
 	return ""
 }
@@ -108,14 +97,8 @@ func valueAdvice(name, value string) string {
 		return resourceAdvice(value)
 	case strings.Contains(value, "*"):
 		return fmt.Sprintf(`is an exact text, in which "*" stands for itself; did you mean {pattern: %q}?`, spell.GlobPattern(value))
-	case name == "method" && !isMethod(value) && isMethod(strings.ToUpper(value)):
-		return meant("is not how a request spells its method", strings.ToUpper(value))
-	case name == "host" && !isRange(value) && httplabel.Host(value) != value:
-		return meant("is not how the middleware writes a host", httplabel.Host(value))
-	case name == "path" && strings.Contains(value, "?"):
-		return `has a query, which the label "path" lacks; name a parameter as query.NAME`
 	}
-	return ""
+	return requestAdvice(name, value)
 }
 
 func isRange(text string) bool {
@@ -144,7 +127,9 @@ func addressAdvice(text string) string {
 
 func overrideAdvice(per, values []string) string {
 	for i, value := range values {
-		switch advice := cmp.Or(textAdvice(value), addressAdvice(value)); {
+		switch advice := cmp.Or(textAdvice(value), addressAdvice(value), keyAdvice(per[i], value)); {
+		case value == "":
+			return "has an empty value, and a request that lacks a label has no key"
 		case advice != "" && len(values) == 1:
 			return advice
 		case advice != "":
@@ -154,4 +139,19 @@ func overrideAdvice(per, values []string) string {
 		}
 	}
 	return ""
+}
+
+// keyAdvice is requestAdvice for a value in an override's key, where "*" has advice of its own.
+func keyAdvice(name, value string) string {
+	if _, isAddress := label.ParseAddress(value); isAddress || strings.Contains(value, "*") {
+		return ""
+	}
+	return requestAdvice(name, value)
+}
+
+func tierAdvice(tier string) string {
+	if strings.Contains(tier, "*") || isRange(tier) && strings.Contains(tier, "/") {
+		return "is compared as text; only match, except and access lists take patterns and ranges"
+	}
+	return textAdvice(tier)
 }

@@ -72,7 +72,7 @@ func (l *linter) rule(r *rules.Rule) {
 	if r.Tiers != nil {
 		l.label(r.Tiers.Label)
 		for _, tier := range sortedKeys(r.Tiers.Limits) {
-			l.doubt("the tier", tier, textAdvice(tier))
+			l.doubt("the tier", tier, tierAdvice(tier))
 		}
 	}
 	for _, name := range sortedKeys(r.Match) {

@@ -38,6 +38,27 @@ func TestWarningsSayWhatWasProbablyMeant(t *testing.T) {
 		rule(`resource: a, match: {path: "/login?x=1"}`):                                `query.NAME`,
 		rule(`resource: a, except: {origin: "test-*"}`):                                 `{pattern: "test-.*"}`,
 
+		rule(`resource: "GET|POST /a.b"`):        `pattern: "(GET|POST) /a\\.b"`,
+		rule(`resource: "GET /a?x=1"`):           `query.NAME`,
+		rule(`pattern: "GET|POST /a"`):           `did you mean "(GET|POST) /a"?`,
+		rule(`pattern: "/^api.*/"`):              `can never match`,
+		rule(`pattern: "GET /{$}"`):              `can never match`,
+		rule(`pattern: "^GET /api"`):             `did you mean "^GET /api.*"?`,
+		rule(`resource: a, per: IP`):             `did you mean "ip"?`,
+		rule(`resource: a, per: "header:X-Key"`): `did you mean "header.X-Key"?`,
+
+		rule(`resource: a, match: {method: "GET,POST"}`):                      `as a list`,
+		rule(`resource: a, match: {host: "https://a.example/"}`):              `did you mean "a.example"?`,
+		rule(`resource: a, match: {path: "api//a%20b"}`):                      `did you mean "/api/a b"?`,
+		rule(`resource: a, match: {path: "/items/{id}"}`):                     `{pattern: ...}`,
+		rule(`resource: a, match: {path: {pattern: /api/}}`):                  `did you mean "/api/.*"?`,
+		rule(`resource: a, match: {ip: {pattern: 10.0.0.0/8}}`):               `without pattern`,
+		rule(`resource: a, except: {ip: 10.0.0.256}`):                         `compared as text`,
+		rule(`resource: a, per: ip, overrides: {010.0.0.1: 2/s}`):             `compared as text`,
+		rule(`resource: a, per: [a, b], overrides: {"x,": 2/s}`):              `an empty value`,
+		rule(`resource: a, per: u, tiers: {label: p, limits: {"pro*": 2/s}}`): `compared as text`,
+
+		`access: [{resource: a, allow: "web,cron"}]`:                            `as a list`,
 		`access: [{resource: a, label: ip, deny: [10.0.0.0/33]}]`:               `compared as text`,
 		`access: [{resource: a, label: ip, deny: ["10.0.0.*"]}]`:                `compared as text`,
 		`access: [{resource: a, label: ip, deny: [10.0.0.1-10.0.0.9]}]`:         `compared as text`,
@@ -55,6 +76,8 @@ func TestWarningsSayWhatWasProbablyMeant(t *testing.T) {
 func TestOrdinaryRulesRaiseNoDoubt(t *testing.T) {
 	for _, fields := range []string{
 		`resource: "GET *"`, `resource: "GET /items/{id}"`, `resource: "GET /{$}"`, `resource: 预约确认`, `resource: "descriptor(*)"`,
+		`resource: "GET /files/*path"`, `pattern: "^(GET|PUT) /a$"`, `pattern: "^a$|^b$"`, `pattern: 'GET /\{\$\}'`,
+		`resource: a, per: ip, overrides: {"[::1]:80": 2/s}, match: {path: ["/", "/a b/", "/100%"], host: a.example, method: PROPFIND}`,
 		`resource: get the report`, `pattern: ".*"`, `pattern: "GET /api/.*"`, `pattern: 'v[0-9]*'`,
 		`resource: a, per: [resource, ip], overrides: {"GET *,10.0.0.0/8": 2/s, "a,2001:db8::7": 2/s}`,
 		`resource: a, per: header.X-Key, match: {version: 1.2.3, ip: ["::1", 10.0.0.0/8], resource: "GET *"}`,
