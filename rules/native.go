@@ -37,6 +37,8 @@ func (b *builder) readNative(file place) {
 		case "namespace":
 			b.readNamespace(file, n.Key)
 			continue
+		case schemaKey:
+			continue
 		case sectionRules:
 			readEntries(b, at, &b.set.Rules)
 		case sectionBreakers:

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// schemaKey is the field by which a JSON file tells an editor of its schema.
+const schemaKey = "$schema"
+
 // Schema returns a JSON Schema (draft 7) of the native format, with which an editor
 // can complete and check a rule file. It accepts every file that [Parse] does. It
 // knows each field's form, and not which fields go together.
@@ -21,6 +24,7 @@ func Schema() []byte {
 		"title":   "Sluice rule file",
 		"type":    "object", "additionalProperties": false,
 		"properties": object{
+			schemaKey:       object{"type": "string", "description": "Where an editor finds this schema. Sluice ignores it."},
 			"namespace":     with(textSchema(), "description", `The namespace of these rules. Default "default".`),
 			sectionRules:    section("Limits on rates and on concurrent calls.", &Rule{}),
 			sectionBreakers: section("Circuit breakers, for each process.", &Breaker{}),

@@ -37,6 +37,7 @@ func TestTheSchemaAgreesWithTheParser(t *testing.T) {
 	s := schema(t)
 	for _, file := range []string{
 		read(t, "everything.yaml"), string(resolve(t, everything()).YAML()), "rules: []", "rules: []\nbreakers:\nsystem:",
+		`{"$schema": "./sluice.schema.json", "rules": []}`,
 		oneRule("limit: 1_000 / minute, mode: Token-Bucket, burst: '5', per: 007, shadow: Yes"),
 		oneRule("limit: 10r/s, mode: throttling, max_wait: 0, fallback: BLOCK"),
 		oneRule("limit: 1/s, ban: 1h 30 minutes, match: {a: true, b: [1, {pattern: x}]}"),

@@ -79,7 +79,11 @@ func namespacesOf(sets []*rules.Set) string {
 func (s *session) loadSets(paths []string, flags importFlags) ([]*rules.Set, error) {
 	sets, err := s.readSets(paths, rules.Loader{Fleet: flags.Fleet})
 	for _, set := range sets {
-		s.lint(set)
+		if len(sets) == 1 {
+			s.lint("", set)
+		} else {
+			s.lint("namespace "+set.Namespace+": ", set)
+		}
 	}
 	if err != nil || s.Namespace == "" {
 		return sets, err
@@ -97,9 +101,9 @@ func (s *session) loadSets(paths []string, flags importFlags) ([]*rules.Set, err
 }
 
 // lint warns of what is valid and was probably not meant.
-func (s *session) lint(set *rules.Set) {
+func (s *session) lint(prefix string, set *rules.Set) {
 	for _, warning := range lint.Warnings(set) {
-		s.warn("warning: %s", warning)
+		s.warn("warning: %s%s", prefix, warning)
 	}
 }
 
@@ -122,7 +126,8 @@ func (s *session) readSets(paths []string, loader rules.Loader) ([]*rules.Set, e
 }
 
 // ruleFiles replaces each directory by the rule files in it. It passes over
-// hidden ones, such as editors' and the "..data" of a mounted ConfigMap.
+// hidden ones, such as editors' and the "..data" of a mounted ConfigMap, and
+// the schema that an editor needs beside them.
 func ruleFiles(paths []string) ([]string, error) {
 	var files []string
 	for _, path := range paths {
@@ -141,7 +146,8 @@ func ruleFiles(paths []string) ([]string, error) {
 		before := len(files)
 		for _, entry := range entries {
 			name := strings.ToLower(entry.Name())
-			if !entry.IsDir() && name[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			passedOver := entry.IsDir() || name[0] == '.' || strings.HasSuffix(name, ".schema.json")
+			if !passedOver && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
 				files = append(files, filepath.Join(path, entry.Name()))
 			}
 		}

@@ -1,6 +1,10 @@
 package cli
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
 
 const twoDomains = `
 domain: shop/edge/http
@@ -20,4 +24,20 @@ func TestSeveralDomainsAtOnce(t *testing.T) {
 	n.call("rules", "push", path).prints("Namespace shop/edge/http is now at revision 1", "Namespace blog is now at revision 1")
 	n.call("rules", "push", converted).prints("Unchanged: namespace shop/edge/http", "Unchanged: namespace blog")
 	n.call("rules", "get", "--namespace", "shop/edge/http").prints("descriptor(user)")
+}
+
+func TestADirectoryOfNamespacesWithItsSchema(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"shop.yaml":          "{namespace: shop, rules: [{name: a, resource: 'a*', limit: 1/s}]}",
+		"llm.json":           `{"$schema": "sluice.schema.json", "namespace": "llm", "rules": [{"resource": "a", "limit": "1/s"}]}`,
+		"sluice.schema.json": sluice(t, "rules", "schema").prints(),
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	checked := sluice(t, "rules", "check", dir)
+	checked.prints("1 rule for namespace llm", "1 rule for namespace shop")
+	checked.fails(0, `warning: namespace shop: rule "a"`)
 }

@@ -13,11 +13,12 @@ type checkCommand struct {
 }
 
 func (*checkCommand) Help() string {
-	return `It lists the rules under the names that other commands and the metrics use.
+	return `It warns of what would probably never match, and lists the rules under the names that other commands and the metrics use.
 
 Examples:
 
     sluice rules check rules.yaml
+    sluice rules check /etc/sluice/rules/
     sluice rules check flow-rules.json degrade-rules.json`
 }
 

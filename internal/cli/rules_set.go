@@ -51,7 +51,7 @@ func (c *setCommand) Run(s *session) error {
 			if err != nil {
 				return nil, err
 			}
-			s.lint(&rules.Set{Rules: []rules.Rule{rule}})
+			s.lint("", &rules.Set{Rules: []rules.Rule{rule}})
 			// The rule goes back whole, so it must not undo an edit made since it was read.
 			change := c.change(s)
 			if change.IfRevision == nil {
