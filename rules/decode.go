@@ -135,7 +135,7 @@ func decodeScalar(text string, value any) (err error) {
 	case *float64:
 		*p, err = words.ParseNumber(text)
 	case *time.Duration:
-		*p, err = parseDuration(text)
+		*p, err = ParseDuration(text)
 	case *Limit:
 		*p, err = ParseLimit(text)
 	case *Fallback:

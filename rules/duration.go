@@ -12,9 +12,9 @@ import (
 
 const day = 24 * time.Hour
 
-// parseDuration reads what time.ParseDuration does, and also days, weeks, units
-// in words and spaces: "1h30m", "7d", "500 ms", "2 minutes".
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a duration as a rule file writes it: "1h30m", "7d", "500 ms"
+// or "2 minutes". Unlike [time.ParseDuration] it takes days and weeks, and no sign.
+func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.TrimSpace(text)
 	if rest == "0" {
 		return 0, nil

@@ -83,7 +83,7 @@ func parseWindow(text string) (time.Duration, Period, error) {
 	if !strings.ContainsAny(text, "0123456789") {
 		text = "1" + text
 	}
-	window, err := parseDuration(text)
+	window, err := ParseDuration(text)
 	if err == nil && window == 0 {
 		err = errors.New("the window is zero")
 	}

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/sluice/sluice/rules"
 )
 
 // Exit statuses.
@@ -128,7 +131,19 @@ func newParser(g *grammar, stdout, stderr io.Writer) *kong.Kong {
 		kong.Writers(stdout, stderr), kong.Exit(func(status int) { panic(exited(status)) }),
 		kong.Help(printHelp), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 120}),
 		kong.ExplicitGroups([]kong.Group{{Key: groupCall, Title: "Reaching the cluster:"}, {Key: groupTLS, Title: "Credentials and TLS:"}}),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.Vars{"version": currentVersion().String()})
+}
+
+// decodeDuration reads a flag as a rule file would, so that "7d" works in both.
+func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("duration", &text); err != nil {
+		return err
+	}
+	d, err := rules.ParseDuration(text)
+	target.SetInt(int64(d))
+	return err
 }
 
 func (s *session) finish(err error) int {

@@ -142,7 +142,7 @@ func (c *grantCommand) Run(s *session) error {
 
 type blockCommand struct {
 	keyArguments
-	For time.Duration `required:"" placeholder:"DURATION" help:"How long, such as 15m or 48h."`
+	For time.Duration `required:"" placeholder:"DURATION" help:"How long, such as 15m or 7d."`
 	keyChangeFlags
 }
 

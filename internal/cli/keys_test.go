@@ -41,7 +41,7 @@ func TestKeysAndUsage(t *testing.T) {
 	if after := decode[admin.Usage](n.call("keys", "grant", "tokens", "acme", "250", "--json")); after.Remaining != 650 {
 		t.Errorf("after a grant: %+v", after)
 	}
-	n.call("keys", "block", "tokens", "acme", "--for", "15m", "--author", "dana", "-m", "unpaid").prints("BLOCKED UNTIL")
+	n.call("keys", "block", "tokens", "acme", "--for", "7d", "--author", "dana", "-m", "unpaid").prints("BLOCKED UNTIL")
 	await(t, &n.stderr, "reason=unpaid")
 	n.call("acquire", "chat", "tenant=acme").fails(exitNo, "blocked")
 	n.call("keys", "list", "tokens", "--blocked").prints("acme")
@@ -56,6 +56,7 @@ func TestKeysAndUsage(t *testing.T) {
 	n.call("keys", "get", "tokns", "acme").fails(exitFailure, `no rule "tokns"`)
 	n.call("keys", "grant", "tokens", "acme").fails(exitUsage, `"acme" is not a number of tokens`)
 	n.call("keys", "block", "tokens", "acme").fails(exitUsage, "--for")
+	n.call("keys", "block", "tokens", "acme", "--for", "7").fails(exitUsage, "needs a unit")
 	n.call("keys", "list", "tokens", "--csv", "--json").fails(exitUsage, "not both")
 	n.call("acquire", "chat", "--cost", "tokens=many").fails(exitUsage, "a unit and a cost")
 }
