@@ -35,12 +35,16 @@ func whyRefused(browser context.Context, t *testing.T) {
 rules:
   - {name: login, resource: login, per: user, limit: 2/h, mode: sliding-log, ignore_case: true}
   - {name: tokens, resource: chat, per: user, limit: 5000/30d, unit: tokens}
-  - {name: export, resource: export, per: user, limit: 1/h}`)
+  - {name: export, resource: export, per: user, limit: 1/h}
+  - {name: seats, resource: seat, per: user, limit: 1/h, tiers: {label: plan, limits: {pro: 100/h}}}`)
 	const ann = "ann+<b>&x@example.com"
 	n.spend("login", ann, 2)
 	chat := byUser("chat", ann)
 	chat.Costs = map[string]int64{"tokens": 1200}
 	n.Controller().Try(t.Context(), chat)
+	seat := byUser("seat", ann)
+	seat.Count, seat.Labels["plan"] = 20, "pro"
+	n.Controller().Try(t.Context(), seat)
 
 	p := openTab(browser, t, n.url+"#keys")
 	p.search("nobody")
@@ -52,6 +56,8 @@ rules:
 	p.sees(login+" time", "in 60 min")
 	p.sees(usageUnder("tokens"), "1,200 of 5,000 tokens/30d")
 	p.sees(usageUnder("tokens")+" .number", "3,800")
+	p.sees(usageUnder("seats"), "20 of 100/h")
+	p.sees(usageUnder("seats")+" .tag", "within limit")
 	p.hides(usageUnder("export"))
 	n.wantAdmitsUser("login", ann, false)
 
@@ -134,6 +140,7 @@ func keysOfARule(browser context.Context, t *testing.T) {
 	p.click("#key-usage .reset")
 	p.click("#adjust-apply")
 	p.sees(usageUnder("total"), "0 of 1/h")
+	p.hides(usageUnder("total") + " time") // there is nothing to reset
 	n.wantAdmits("total", true)
 }
 

@@ -18,7 +18,7 @@ export function usageTable(subject, budgets, definitions, dialog) {
     const named = usage.key !== "" || !definition.per;
     return [
       subject === "rule" ? ruleCell(usage, definition) : keyCell(usage),
-      state(usage), use(usage, definition), exact(usage.remaining), usage.resets_at ? instant(usage.resets_at) : "–",
+      state(usage), use(usage, definition), exact(usage.remaining), usage.resets_at && usage.used > 0 ? instant(usage.resets_at) : "–",
       named && !!dialog && actions(usage, dialog),
     ];
   }));

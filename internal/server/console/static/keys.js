@@ -72,7 +72,8 @@ export class KeysView {
         stale && el("p", "remark bad", "No leader confirmed these figures, so they may be out of date. Keys can be changed once there is a leader."),
         rules.length > 0
           ? usageTable("rule", rules, definitions, stale ? undefined : this.#dialog)
-          : el("p", "empty", "This key has used nothing under any rule. Choose a rule to block it, or to find keys that contain this text."),
+          : el("p", "empty", "This key has used nothing under any rule. Choose a rule to block it, or to find keys that contain this text. " +
+            "Access lists and rules of scope local can also refuse it, and are not shown here."),
       ];
     });
   }
