@@ -26,7 +26,7 @@ import (
 const credentialsVariable = "SLUICE_BENCHMARK_CREDENTIALS"
 
 // BenchmarkStrangers reports by how much callers with no token raise the peak resident
-// memory of a secured node. Each opens a connection, sends its bytes and reads nothing.
+// memory of a secured node. Each opens a connection, sends its bytes and leaves the answers unread.
 // Run it with -benchtime 1x, on Linux.
 func BenchmarkStrangers(b *testing.B) {
 	if dir := os.Getenv(credentialsVariable); dir != "" {
@@ -39,7 +39,7 @@ func BenchmarkStrangers(b *testing.B) {
 	}
 	manyHeaders := []byte("GET / HTTP/1.1\r\n" + tinyHeaders.String())
 	hugeMessage := binary.BigEndian.AppendUint32([]byte{0}, 30<<20)
-	sentinelAsk := []byte{0, 18, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0}
+	sentinelUnknown := []byte{0, 5, 0, 0, 0, 1, 99} // the cheapest frame that gets an answer
 	for _, c := range []struct {
 		name  string
 		conns int
@@ -65,7 +65,7 @@ func BenchmarkStrangers(b *testing.B) {
 		})},
 		{"health watches", 3000, "h2", calls("Watch", 50, func(f *http2.Framer, id uint32) { _ = f.WriteData(id, true, make([]byte, 5)) })},
 		{"idle gRPC connections among HTTP headers", 3000, "mixed", nil},
-		{"Sentinel connections", 12000, "", bytes.Repeat(sentinelAsk, 1100)},
+		{"Sentinel connections", 10000, "", bytes.Repeat(sentinelUnknown, 1100)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			address, peak := startSecured(b)
@@ -89,6 +89,9 @@ func BenchmarkStrangers(b *testing.B) {
 					}
 					_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
 					_, _ = conn.Write(send) // the node may cut it off
+					if bytes.HasPrefix(send, sentinelUnknown) {
+						_, _ = conn.Read(make([]byte, 1)) // or it would make way for the next before it is recognised
+					}
 					return nil
 				})
 			}

@@ -27,8 +27,8 @@ type Limits struct {
 	// Strangers caps the connections that have shown no credential. The one that has been
 	// silent longest makes way for a new one: an honest caller needs only milliseconds.
 	Strangers int
-	// StrangerBytes caps what those connections have sent, in all. Past it, the one that
-	// has sent most is closed.
+	// StrangerBytes caps what those connections have sent, in all, plus a sixteenth of
+	// what they were sent. Past it, the one that weighs most is closed.
 	StrangerBytes int
 	// Clients and Members cap the other connections. Further ones are closed.
 	Clients, Members int
@@ -76,7 +76,7 @@ func Listen(cfg Config) (*Port, error) {
 	// Matchers run in order and block, so those that need one byte come first.
 	if cfg.Sentinel {
 		// A frame opens with a big-endian length of at most 1,024.
-		p.Sentinel = p.branch(mux.Match(firstByte(0, 4)), client)
+		p.Sentinel = p.branch(smallBuffers{mux.Match(firstByte(0, 4))}, client)
 	}
 	if cfg.TLS != nil {
 		secure := mux.Match(firstByte(tlsHandshake, tlsHandshake))

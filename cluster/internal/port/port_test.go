@@ -170,6 +170,24 @@ func TestAHeavyStrangerIsClosedOnceItIsSilent(t *testing.T) {
 	dropped(t, checker)
 }
 
+func TestAnswersThatAreNeverReadDoNotPileUpInTheKernel(t *testing.T) {
+	limits := roomy()
+	limits.StrangerBytes = 16 << 10
+	p := open(t, true, limits)
+	for name, c := range map[string]struct {
+		conn net.Conn
+		want error
+	}{
+		"a stranger": {arrives(t, p, p.HTTP, get), net.ErrClosed},
+		"Sentinel":   {arrives(t, p, p.Sentinel, "\x00\x01"), os.ErrDeadlineExceeded},
+	} {
+		_ = c.conn.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+		if n, err := c.conn.Write(make([]byte, 1<<20)); !errors.Is(err, c.want) {
+			t.Errorf("%s was sent %d bytes, with the error %v", name, n, err)
+		}
+	}
+}
+
 func TestCloseEndsConnectionsAtEveryStage(t *testing.T) {
 	p := open(t, false, roomy())
 	conns := []net.Conn{send(t, p, ""), send(t, p, "PRI"), send(t, p, preface), send(t, p, preface), send(t, p, get)}

@@ -3,6 +3,8 @@ package port
 import (
 	"net"
 	"time"
+
+	"github.com/soheilhy/cmux"
 )
 
 // What a server holds for a connection is bounded by a multiple of what the connection
@@ -16,6 +18,16 @@ const (
 	retireAtPart = 16
 	betweenCalls = 400 * time.Millisecond
 )
+
+// An answer that its caller does not read stays in the kernel, which keeps megabytes for
+// one connection, and a request of 30 bytes can fetch a page of the console. So answers
+// are charged too. The kernel holds them as they are, so they weigh less than requests.
+const answerBytesPerCharge = 16
+
+func (c *gated) Write(p []byte) (int, error) {
+	c.charge(len(p) / answerBytesPerCharge)
+	return c.Conn.Write(p)
+}
 
 func (c *gated) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
@@ -77,4 +89,24 @@ func (a account) Trust() {
 	if !a.conn.known.Load() {
 		a.conn.admit(client)
 	}
+}
+
+// Sentinel's protocol has no credentials, so its connections never get the megabytes to
+// which the kernel would let their buffers grow. A frame has about 20 bytes.
+const (
+	sentinelReadBuffer  = 64 << 10
+	sentinelWriteBuffer = 16 << 10
+)
+
+// smallBuffers is the listener of Sentinel's connections.
+type smallBuffers struct{ net.Listener }
+
+func (l smallBuffers) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err == nil {
+		socket := c.(*cmux.MuxConn).Conn.(*gated).Conn.(*net.TCPConn)
+		_ = socket.SetReadBuffer(sentinelReadBuffer) // these fail only once it is closed
+		_ = socket.SetWriteBuffer(sentinelWriteBuffer)
+	}
+	return c, err
 }
