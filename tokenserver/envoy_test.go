@@ -8,7 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/sluice/sluice/admin"
+	"github.com/sluice/sluice/internal/wire/dial"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -64,4 +69,23 @@ func TestEnvoysCostsCloseABudgetAtEveryNode(t *testing.T) {
 	everyNode(http.StatusTooManyRequests, `"RateLimit-Remaining","value":"0"`)
 	fetch(t, nodes[1], "POST /json", call(500, true))
 	everyNode(http.StatusOK, `"limitRemaining":300,`)
+}
+
+func TestANodeWithoutALeaderStaysHealthyForEnvoy(t *testing.T) {
+	nodes := trio(t, func(_ int, c *Config) { c.DataDir = t.TempDir() }) // so that they stay members
+	conn := must(dial.Conn(nodes[0].Addr(), grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
+	defer conn.Close()
+	serving := func(service string) bool {
+		answer := must(grpc_health_v1.NewHealthClient(conn).Check(patient(t), &grpc_health_v1.HealthCheckRequest{Service: service}))(t)
+		return answer.Status == grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	eventually(t, "the node is healthy", func() bool { return serving("ratelimit") })
+	noError(t, nodes[1].Close())
+	noError(t, nodes[2].Close())
+	eventually(t, "the node is not ready", func() bool { return !serving("") })
+	if !serving("ratelimit") {
+		t.Error("Envoy would take the only live node for dead")
+	}
+	nodes[0].servers.draining.Store(true)
+	eventually(t, "a node that drains sends Envoy elsewhere", func() bool { return !serving("ratelimit") })
 }

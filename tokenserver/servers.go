@@ -82,6 +82,7 @@ func newServers(n *Node, guard *auth.Guard) *servers {
 	auth.RegisterHealth(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.setServing(false)
+	s.health.SetServingStatus(envoydoor.HealthName, grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	if n.config.Sentinel {
 		s.sentinel = sentineldoor.NewServer(doors{n}, n.log)
 	}
@@ -132,6 +133,11 @@ func (s *servers) setServing(ready bool) {
 		status = grpc_health_v1.HealthCheckResponse_SERVING
 	}
 	s.health.SetServingStatus("", status)
+	// A node that has had rules limits by their fallback while there is no leader. Were
+	// all nodes unhealthy then, Envoy would ask the dead ones too, and admit those calls.
+	if ready || s.draining.Load() {
+		s.health.SetServingStatus(envoydoor.HealthName, status)
+	}
 }
 
 // refuseNew sends new calls elsewhere. Token streams stay open.

@@ -63,14 +63,13 @@ static_resources:
       connect_timeout: 0.5s
       # Without this, Envoy sends a dead node its part of the calls, and admits them.
       health_checks:
-        - grpc_health_check: {authority: localhost}
+        - grpc_health_check: {service_name: ratelimit, authority: localhost}
           interval: 0.5s
           no_traffic_interval: 0.5s
           timeout: 0.5s
           unhealthy_threshold: 1
           healthy_threshold: 1
-      # While any node is healthy, use only those that are. During an election none
-      # is, and Envoy then asks them all.
+      # While any node is healthy, use only those that are.
       common_lb_config:
         healthy_panic_threshold: {value: 1}
       transport_socket:

@@ -26,6 +26,9 @@ const (
 	maxEntries     = 128 // of one descriptor
 )
 
+// HealthName is the service that Envoy's gRPC health check names, as with envoyproxy/ratelimit.
+const HealthName = "ratelimit"
+
 // A Service answers for one node.
 type Service struct {
 	rlsv3.UnimplementedRateLimitServiceServer
