@@ -21,7 +21,8 @@ var (
 
 // Reset forgets what one key has spent or been granted under the named rule, and ends
 // its ban or block. The key is the value of the rule's `per` label, written as in
-// `overrides`, and "" for a rule without `per`.
+// `overrides`. It is "" for a rule without `per`, and for the requests that lack the
+// label. Slots stay held until their calls end.
 //
 // For a cluster rule, Reset, Grant, Block and Unblock return once the change is committed
 // and in force on the connected clients. Their errors wrap [ErrInvalid] or [ErrNoLeader],

@@ -8,6 +8,10 @@
 // All rules that match a request must admit it, and a refused request spends
 // nothing in any of them. A resource with no rule is admitted and gets no state.
 //
+//	set, err := rules.Parse([]byte(`rules: [{resource: login, per: user, limit: 5/m}]`))
+//	...
+//	ctl, err := flow.New(set)
+//	...
 //	d := ctl.Acquire(ctx, flow.Request{Resource: "login", Labels: map[string]string{"user": name}})
 //	if !d.Allowed {
 //		return d.Err() // d.Reason says why, and d.RetryAfter when to come back
@@ -16,8 +20,9 @@
 //
 // # Ways to ask
 //
-// They differ in what happens where a rule queues. [Controller.Acquire] waits,
-// [Controller.Try] refuses, and [Controller.Reserve] leaves the waiting to the caller.
+// Most rules admit or refuse at once, and then the first three ways do the same. Where a
+// rule queues, [Controller.Acquire] waits, [Controller.Try] refuses, and
+// [Controller.Reserve] leaves the waiting to the caller.
 // [Controller.Do] wraps a function in Acquire and Done, [Controller.TryAll] admits
 // several requests or none, and [Controller.Peek] spends nothing.
 //
@@ -27,6 +32,14 @@
 // those estimates with the true costs. [Controller.Charge] records a cost with no decision.
 // [Controller.Usage] tells what a key has used and has left. [Controller.Reset],
 // [Controller.Grant], [Controller.Block] and [Controller.Unblock] change one key.
+//
+// # Words
+//
+// A token is whatever a rule counts: by default one for each request. A budget is the
+// tokens of one rule or, if the rule has `per`, of one key, which is the value of those
+// labels. Words in backquotes are fields of a rule, which package rules describes.
+//
+// Packages httpflow and grpcflow make the requests for a server or a client.
 package flow
 
 import (
@@ -98,7 +111,7 @@ func (c *Controller) Rules() *rules.Set {
 // pass ctx's deadline is refused at once and spends nothing. If ctx ends during
 // the wait, the request is refused and its place given back where later callers allow.
 //
-// Trouble with the token server is never a refusal by itself: the rule's fallback
+// Trouble with the cluster is never a refusal by itself: the rule's fallback
 // decides, after at most the client's timeout or ctx's deadline.
 func (c *Controller) Acquire(ctx context.Context, req Request) (d Decision) {
 	c.decide(ctx, &req, style{deadline: true}, &d)

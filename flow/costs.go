@@ -16,9 +16,9 @@ import (
 // Settle works before or after Done, and does not wait for a server. Each unit is
 // settled once, and one that is left out keeps its estimate. It does nothing on a refusal.
 //
-// Only a decision that remembers its budgets can be settled: one whose request had
-// Costs, even empty ones, or met a rule with a unit, and any from Reserve or TryAll. On
-// another, a cost for "count" is an error, as is a cost out of range. Both wrap [ErrInvalid].
+// A unit can always be settled. To settle "count" after Acquire or Try, give the request
+// Costs, even empty ones; without them it may be an error, as a cost out of range is.
+// After an error, which wraps [ErrInvalid], nothing is settled.
 func (d Decision) Settle(costs map[string]int64) error {
 	if err := checkAmounts("cost", costs); err != nil || !d.Allowed {
 		return err

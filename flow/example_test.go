@@ -135,3 +135,64 @@ func ExampleDecision_Settle() {
 	// 6000 left after the estimate
 	// 8750 left after the true cost
 }
+
+// Each attempt is charged before the password is checked, so that parallel guesses count.
+func ExampleController_Reset() {
+	set, err := rules.Parse([]byte(`rules: [{name: failures, resource: login, per: user, limit: 2/15m, ban: 15m}]`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctl, err := flow.New(set)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
+	for _, password := range []string{"wrong", "right", "wrong", "wrong", "right"} {
+		d := ctl.Try(ctx, flow.Request{Resource: "login", Labels: map[string]string{"user": "alice"}})
+		switch {
+		case !d.Allowed:
+			fmt.Println(d.Reason, "for", d.RetryAfter.Round(time.Minute))
+		case password == "right":
+			fmt.Println("welcome; the reset's error is", ctl.Reset(ctx, "failures", "alice"))
+		default:
+			fmt.Println("wrong password;", d.Remaining, "left")
+		}
+	}
+	// Output:
+	// wrong password; 1 left
+	// welcome; the reset's error is <nil>
+	// wrong password; 1 left
+	// wrong password; 0 left
+	// blocked for 15m0s
+}
+
+func ExampleController_Usage() {
+	set, err := rules.Parse([]byte(`
+rules:
+  - name: calls-month
+    resource: api
+    per: customer
+    limit: 1000/month
+    tiers: {label: plan, limits: {pro: 50000/month}}
+`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctl, err := flow.New(set)
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx := context.Background()
+	req := flow.Request{Resource: "api", Labels: map[string]string{"customer": "acme", "plan": "free"}, Count: 900}
+	ctl.Try(ctx, req)
+
+	// An upgrade is only another label, and keeps what was used.
+	req.Labels["plan"] = "pro"
+	usage, err := ctl.Usage(ctx, req)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(usage[0].Key, "has used", usage[0].Used, "of", usage[0].Limit)
+	// Output:
+	// acme has used 900 of 50000/month
+}

@@ -10,7 +10,7 @@ const (
 	ReasonBreaker                   // a circuit breaker is open
 	ReasonSystem                    // system protection found the process overloaded
 	ReasonAccess                    // an allow or deny list
-	ReasonUnavailable               // there is no token server, and the rule's fallback is to block
+	ReasonUnavailable               // the leader is out of reach, and the rule's fallback is to block
 	ReasonCancelled                 // the context ended
 	ReasonDeadline                  // the queue is longer than the context's deadline allows
 	ReasonInvalid                   // a count, cost or limit is out of range, or a rule or time zone does not exist

@@ -39,9 +39,10 @@ type RuleRequest struct {
 	Rule string
 	// Keys are the budgets of a rule with `per`: all are charged, or none. More
 	// than 256 are refused with [ReasonInvalid].
-	Keys     []string
+	Keys []string
+	// Count is the tokens to take from each budget; 0 means 1.
 	Count    int
-	Priority bool
+	Priority bool // as in a [Request]
 }
 
 // maxKeys bounds the keys of a RuleRequest.

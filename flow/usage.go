@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/sluice/sluice/internal/limit"
@@ -31,9 +32,12 @@ type Usage struct {
 }
 
 // Usage returns the budget of every rule that applies to a request, and spends nothing.
-// Without a leader, cluster rules are as their fallback sees them. An error wraps
-// [ErrInvalid], or is that of a cancelled ctx. It wraps [ErrNoLeader] if the cluster's
-// rules have never arrived, or a rule's fallback is to allow or block and so counts nothing.
+// Give it the labels and Limits that a real request has, since they choose the limit.
+//
+// Without a leader, a cluster rule is as its fallback sees it, with [SourceFallback]. If
+// that fallback is to allow or block, and so counts nothing, the error wraps [ErrNoLeader],
+// as it does before the cluster's rules have arrived. Any other wraps [ErrInvalid], or is
+// that of a cancelled ctx.
 func (c *Controller) Usage(ctx context.Context, req Request) ([]Usage, error) {
 	claims, err := c.claimsOf(ctx, &req, 1)
 	if err != nil {
@@ -119,5 +123,6 @@ func (in inside) KeyUsage(ctx context.Context, rule, key string) (tokens.KeyUsag
 		return tokens.KeyUsage{}, err
 	}
 	usage[0].Rate = named.Rule.LimitOf(named.Key, usage[0].Limit)
+	usage[0].Credited = usage[0].Remaining > int64(math.Ceil(named.Rule.For(named.Key, "").Burst()))
 	return usage[0], nil
 }

@@ -67,6 +67,7 @@ type KeyUsage struct {
 	limit.Usage
 	Key      string      // as it is stored and listed
 	Rate     rules.Limit // Usage.Limit with its window
+	Credited bool        // it has more left than a key that is new and has no terms
 	Local    bool
 	Fallback bool
 }

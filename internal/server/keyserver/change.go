@@ -86,8 +86,8 @@ func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action st
 	log.Info("key changed")
 
 	// The change stands even if its rule has gone meanwhile, so that is no failure.
-	if u, err := lookUp(ctx, ctl, rule, in.Key); err == nil {
-		return door.Describe(u), nil
+	if u, err := tokens.Inside(ctl).KeyUsage(ctx, rule.Name, in.Key); err == nil {
+		return describe(rule.Name, u.Key, u.Rate, u.Usage), nil
 	}
 	return &api.KeyUsage{Rule: rule.Name, Key: in.Key}, nil
 }

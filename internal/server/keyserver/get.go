@@ -34,13 +34,13 @@ func (s *Server) GetKey(ctx context.Context, in *api.GetKeyRequest) (*api.GetKey
 	if err != nil {
 		return nil, err
 	}
-	found := make([]flow.Usage, len(asked))
+	found := make([]tokens.KeyUsage, len(asked))
 	var lookups errgroup.Group
 	lookups.SetLimit(maxLookups)
 	for i, rule := range asked {
 		lookups.Go(func() (err error) {
-			found[i], err = lookUp(ctx, ctl, rule, in.Key)
-			return err
+			found[i], err = tokens.Inside(ctl).KeyUsage(ctx, rule.Name, in.Key)
+			return door.WithStatus(err)
 		})
 	}
 	if err := lookups.Wait(); err != nil {
@@ -48,9 +48,9 @@ func (s *Server) GetKey(ctx context.Context, in *api.GetKeyRequest) (*api.GetKey
 	}
 	out := new(api.GetKeyResponse)
 	for i, u := range found {
-		out.Stale = out.Stale || u.Source == flow.SourceFallback
+		out.Stale = out.Stale || u.Fallback
 		if in.Rule != "" || standsOut(asked[i], u) {
-			out.Rules = append(out.Rules, door.Describe(u))
+			out.Rules = append(out.Rules, describe(asked[i].Name, u.Key, u.Rate, u.Usage))
 		}
 	}
 	return out, nil
@@ -77,29 +77,16 @@ func rulesToAsk(set *rules.Set, in *api.GetKeyRequest) ([]*rules.Rule, error) {
 }
 
 // standsOut reports that a rule treats a key otherwise than one that it never saw.
-func standsOut(rule *rules.Rule, u flow.Usage) bool {
-	credited := float64(u.Remaining) > u.Limit.Count+float64(rule.Burst)
-	ownLimit := u.Limit != rule.Limit && !rule.PerNode
-	return u.Used != 0 || credited || ownLimit || !u.BlockedUntil.IsZero()
+func standsOut(rule *rules.Rule, u tokens.KeyUsage) bool {
+	ownLimit := u.Rate != rule.Limit && !rule.PerNode
+	return u.Used != 0 || u.Credited || ownLimit || u.BlockedUntil != 0
 }
 
-func lookUp(ctx context.Context, ctl *flow.Controller, rule *rules.Rule, key string) (flow.Usage, error) {
-	u, err := tokens.Inside(ctl).KeyUsage(ctx, rule.Name, key)
-	if err != nil {
-		return flow.Usage{}, door.WithStatus(err)
-	}
-	found := usageOf(rule.Name, u.Key, u.Rate, u.Usage)
-	if u.Fallback {
-		found.Source = flow.SourceFallback
-	}
-	return found, nil
-}
-
-func usageOf(rule, key string, rate rules.Limit, u limit.Usage) flow.Usage {
-	return flow.Usage{
+func describe(rule, key string, rate rules.Limit, u limit.Usage) *api.KeyUsage {
+	return door.Describe(flow.Usage{
 		Rule: rule, Key: key, Limit: rate, Used: u.Used, Remaining: u.Remaining,
-		ResetsAt: instant(u.ResetsAt), BlockedUntil: instant(u.BlockedUntil), Source: flow.SourceCluster,
-	}
+		ResetsAt: instant(u.ResetsAt), BlockedUntil: instant(u.BlockedUntil),
+	})
 }
 
 func instant(unixNano int64) time.Time {

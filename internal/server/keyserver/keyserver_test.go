@@ -27,6 +27,8 @@ const (
   {name: visits, resource: visit, per: user, limit: 1000/h},
   {name: calls, resource: call, per: user, limit: 10/month, timezone_label: tz, tiers: {label: plan, limits: {pro: 1000/month}}},
   {name: exact, resource: exact, per: user, limit: 10/h, strict: true},
+  {name: paced, resource: paced, per: user, limit: 1/s, mode: throttling, max_wait: 5s},
+  {name: bucket, resource: bucket, per: user, limit: 10/h, mode: token-bucket, burst: 20},
   {name: total, resource: sms, limit: 3/h},
   {name: streams, resource: stream, per: user, limit: 2, mode: concurrency},
   {name: own, resource: own, per: user, limit: 1/h, scope: local}]}`
@@ -164,7 +166,8 @@ func keyIsFound(f fixture) {
 	f.spend("mail", "Cat", 2)
 	f.call("POST /v1/keys/block?rule=streams&key=CAT&for=1h").Is(f, 200)
 	f.call("POST /v1/keys/grant?rule=orders&key=CAT&amount=4").Is(f, 200)
-	for key, want := range map[string]string{"CAT": "[orders/CAT mails/cat streams/CAT]", "vip": "[orders/vip]", "nobody": "[]"} {
+	f.call("POST /v1/keys/grant?rule=bucket&key=CAT&amount=1").Is(f, 200)
+	for key, want := range map[string]string{"CAT": "[orders/CAT mails/cat bucket/CAT streams/CAT]", "vip": "[orders/vip]", "nobody": "[]"} {
 		var found admin.KeyUsage
 		trio.Must(f, json.Unmarshal([]byte(f.call("GET /v1/keys/usage?key="+key).Is(f, 200, `"stale":false`).Body), &found))
 		var got []string

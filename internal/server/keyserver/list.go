@@ -10,7 +10,6 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -101,7 +100,7 @@ func (s *Server) listHere(ctx context.Context, namespace string, rule *rules.Rul
 	out := &api.ListKeysResponse{Keys: make([]*api.KeyUsage, len(page)), Next: next, Total: int64(total)}
 	compiled := limit.Compile(rule, 1) // finds the override of a key, which may have a window of its own
 	for i, l := range page {
-		out.Keys[i] = door.Describe(usageOf(rule.Name, l.Key, compiled.LimitOf(l.Key, l.Usage.Limit), l.Usage))
+		out.Keys[i] = describe(rule.Name, l.Key, compiled.LimitOf(l.Key, l.Usage.Limit), l.Usage)
 	}
 	return out, nil
 }
