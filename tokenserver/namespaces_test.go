@@ -72,6 +72,9 @@ func TestNamespacesAndWhatTheyDoNotCover(t *testing.T) {
 		if log := logs[follower.Addr()].String(); !strings.Contains(log, `nothing limits it" namespace=llm`) {
 			t.Error("the namespace was not logged")
 		}
+		eventually(t, "the leader logs a client's namespace", func() bool {
+			return strings.Contains(logs[nodes[0].Addr()].String(), `nothing limits it" namespace=apj`)
+		})
 	})
 
 	t.Run("a voter that is down raises an alert", func(t *testing.T) {

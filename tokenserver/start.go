@@ -86,7 +86,7 @@ func (n *Node) assemble(guard *auth.Guard, store *replica.Store) {
 	n.peers = newPeers(n.cluster, guard.DialOptions())
 	n.notes = fleet.NewNotes(n.log)
 	n.fleet = fleet.New(fleet.Config{
-		Status: n.fleetStatus, Clients: n.fleetClients, Keys: n.fleetKeys, StandIn: n.standIn, Dial: n.peers.dial,
+		Status: n.fleetStatus, Clients: n.fleetClients, Keys: n.fleetKeys, StandIn: n.standIn, Dial: n.peers.dial, Notes: n.notes,
 	})
 	n.grant = grant.New(grant.Config{
 		Logger: n.log, Hold: n.config.Hold, Store: store,

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/internal/descriptor"
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
@@ -47,14 +48,19 @@ func (b *board) bookUnknown(from, now int64, name string, r *wire.Report) {
 			b.asked.addName(name, requests)
 		}
 	}
-	own := r.GetUncoveredRequests()
-	for _, rr := range r.GetRules() { // of a client that brought rules of its own
-		own += admitted(rr) + rr.GetRefused()
-	}
-	add(name, own)
+	add(name, requestsIn(r))
 	for _, n := range first(r.GetUnknownNamespaces(), maxStrays) {
 		add(n.GetName(), n.GetRequests())
 	}
+}
+
+// requestsIn counts the requests of a client whose namespace has no rules.
+func requestsIn(r *wire.Report) uint64 {
+	requests := r.GetUncoveredRequests()
+	for _, rr := range r.GetRules() { // of a client that brought rules of its own
+		requests += admitted(rr) + rr.GetRefused()
+	}
+	return requests
 }
 
 // unknown is false for the default namespace, in which every new cluster is asked.
@@ -110,7 +116,14 @@ func coverOf(set []rules.Rule) func(resource string) bool {
 func (t *track) settleCoverage(now int64) {
 	t.labelMissing = len(t.rule.Per) > 0 && now < t.missingUntil && now >= t.labelledUntil
 	matched := t.lastSeen > 0 && now-t.lastSeen <= historySpan
-	t.idle = !matched && !t.labelMissing && !t.rule.Disabled && now-t.since >= idleGrace
+	t.idle = !matched && !t.labelMissing && !t.rule.Disabled && now-t.since >= idleGrace && !onStandby(t.rule.Resource)
+}
+
+// onStandby reports a rule that Envoy's importer adds in case a descriptor brings its
+// own limit. Nobody wrote it, and it is no mistake that it matches nothing.
+func onStandby(resource string) bool {
+	return descriptor.IsResource(resource) &&
+		slices.ContainsFunc(descriptor.OwnLimitUnits(), func(u descriptor.Unit) bool { return u.OwnLimit() == resource })
 }
 
 // suspects lists the rules that are idle and those that lack their label, in the order of the set.

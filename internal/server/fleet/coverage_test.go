@@ -58,7 +58,8 @@ func TestCallersCannotGrowTheBoardWithNames(t *testing.T) {
 }
 
 func TestIdleRulesAndMissingLabels(t *testing.T) {
-	s := newStory(t, "{resource: a, limit: 9/s}", "{resource: b, limit: 9/s, disabled: true}", "{name: c, resource: c, per: user, if_missing: skip, limit: 9/s}")
+	s := newStory(t, "{resource: a, limit: 9/s}", "{resource: b, limit: 9/s, disabled: true}", "{name: c, resource: c, per: user, if_missing: skip, limit: 9/s}",
+		"{resource: 'descriptor(*)/hour', limit: 9/h}")
 	want := func(idle, missing []string) {
 		t.Helper()
 		if o := s.view(); !slices.Equal(o.IdleRules, idle) || !slices.Equal(o.LabelMissingRules, missing) {

@@ -17,8 +17,8 @@ import (
 	"github.com/sluice/sluice/rules"
 )
 
-// Config ties a Service to its node. All fields but Keys and StandIn are required. The
-// functions are never called with a lock of the Service held.
+// Config ties a Service to its node. All fields but Keys, StandIn and Notes are required.
+// The functions are never called with a lock of the Service held.
 type Config struct {
 	Status func() NodeStatus
 	// Clients lists the namespace's clients while this node leads.
@@ -30,6 +30,8 @@ type Config struct {
 	StandIn func(namespace string) string
 	// Dial returns a pooled connection to another node.
 	Dial func(addr string) (grpc.ClientConnInterface, error)
+	// Notes logs the namespaces without rules that clients are asked about.
+	Notes *Notes
 }
 
 // NodeStatus is a node's own view of its cluster.
@@ -87,9 +89,13 @@ func (s *Service) SetRules(namespace string, number uint64, set *rules.Set) {
 // Report takes in one client's report. It is dropped unless this node leads.
 func (s *Service) Report(namespace, clientID string, r *wire.Report) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	unknown := s.board != nil && s.board.unknown(namespace)
 	if s.board != nil {
 		s.board.report(s.nowLocked(), namespace, clientID, r)
+	}
+	s.mu.Unlock()
+	if unknown && s.cfg.Notes != nil && requestsIn(r) > 0 {
+		s.cfg.Notes.logUnknown(clip(namespace))
 	}
 }
 

@@ -43,6 +43,12 @@ func (n *Notes) UnknownNamespace(name string) {
 	if _, known := n.unknown[name]; known || len(n.unknown) < maxStrays {
 		n.unknown[name]++
 	}
+	n.mu.Unlock()
+	n.logUnknown(name)
+}
+
+func (n *Notes) logUnknown(name string) {
+	n.mu.Lock()
 	isNew := n.firstLocked(name, "")
 	n.mu.Unlock()
 	if isNew {
