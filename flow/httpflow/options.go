@@ -67,7 +67,7 @@ func HeaderLabel(name, header string) Option {
 
 // QueryLabel sets a [Label] from the first value of a query parameter.
 func QueryLabel(name, parameter string) Option {
-	return Label(name, func(r *http.Request) string { return r.URL.Query().Get(parameter) })
+	return Label(name, func(r *http.Request) string { return httplabel.Query(r.URL.RawQuery, parameter) })
 }
 
 // AddressLabel sets a [Label] to the client's IP address. A rule with `per` groups

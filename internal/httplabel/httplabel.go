@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/textproto"
+	"net/url"
 	"path"
 	"strings"
 
@@ -32,8 +34,8 @@ func Value(r *http.Request, name string, trusted []netip.Prefix) string {
 	case key == "":
 	case kind == "header":
 		return Header(r, key)
-	case kind == "query" && r.URL.RawQuery != "":
-		return r.URL.Query().Get(key)
+	case kind == "query":
+		return Query(r.URL.RawQuery, key)
 	case kind == "cookie":
 		return Cookie(r.Header["Cookie"], key)
 	}
@@ -48,16 +50,40 @@ func Header(r *http.Request, name string) string {
 	return r.Header.Get(name)
 }
 
-// Cookie returns the value of a cookie, given a request's Cookie lines.
-func Cookie(lines []string, name string) string {
-	if len(lines) == 0 {
-		return ""
+// Query returns the first value of a parameter that package url would read, or else the
+// first as it is written. That package drops what it finds malformed or too long, and
+// an application that is more lenient would serve such a request without its limit.
+func Query(query, name string) (malformed string) {
+	for pair := range strings.SplitSeq(query, "&") {
+		key, written, _ := strings.Cut(pair, "=")
+		if key, err := url.QueryUnescape(key); err != nil || key != name {
+			continue
+		}
+		value, err := url.QueryUnescape(written)
+		if err == nil && !strings.Contains(pair, ";") {
+			return value
+		}
+		malformed = cmp.Or(malformed, value, written)
 	}
-	cookie, err := (&http.Request{Header: http.Header{"Cookie": lines}}).Cookie(name)
-	if err != nil {
-		return ""
+	return malformed
+}
+
+// Cookie returns the value of a cookie, given a request's Cookie lines. Like [Query], it
+// takes one that net/http would drop if there is no other.
+func Cookie(lines []string, name string) (malformed string) {
+	for _, line := range lines {
+		for pair := range strings.SplitSeq(line, ";") {
+			key, written, _ := strings.Cut(pair, "=")
+			if textproto.TrimString(key) != name {
+				continue
+			}
+			if cookies, err := http.ParseCookie(pair); err == nil {
+				return cookies[0].Value
+			}
+			malformed = cmp.Or(malformed, textproto.TrimString(written))
+		}
 	}
-	return cookie.Value
+	return malformed
 }
 
 // Host returns the one spelling of a host: in lower case, without port or final dot.
