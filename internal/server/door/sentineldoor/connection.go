@@ -27,8 +27,7 @@ type connection struct {
 	answers  chan response
 	deciding sync.WaitGroup
 
-	leave      func() // undoes the last ping
-	complained bool
+	leave func() // undoes the last ping
 }
 
 func (s *Server) serveConnection(conn net.Conn) {
@@ -60,7 +59,8 @@ func (c *connection) read() {
 		}
 		req, err := decode(body)
 		if err != nil {
-			c.complain(err)
+			// The answer has no room for a cause.
+			c.server.warn("bad Sentinel frame", "from", c.conn.RemoteAddr(), "error", err)
 		}
 		if errors.Is(err, errNoHeader) {
 			continue
@@ -97,15 +97,6 @@ func (c *connection) start(req request) {
 		c.answers <- decide(ctx, c.server.node, req)
 		<-c.server.deciding
 	})
-}
-
-// complain logs a connection's first bad frame, since the answer has no room
-// for a cause.
-func (c *connection) complain(err error) {
-	if !c.complained {
-		c.complained = true
-		c.server.log.Warn("bad Sentinel frame; more on this connection will not be logged", "from", c.conn.RemoteAddr().String(), "error", err)
-	}
 }
 
 // write sends all the answers that are ready in one write. It goes on taking

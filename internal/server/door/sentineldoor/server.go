@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/server/door"
 )
@@ -15,7 +17,7 @@ import (
 const (
 	maxConnections = 10_000
 	// Past either of these, reading waits: nothing is dropped.
-	maxInFlight    = 1024   // requests of one connection that are not answered yet
+	maxInFlight    = 128    // requests of one connection that are not answered yet
 	maxAllDeciding = 16_384 // requests of all connections that are being decided
 )
 
@@ -26,6 +28,7 @@ type Server struct {
 	log         *slog.Logger
 	connections chan struct{}
 	deciding    chan struct{}
+	warnedAt    atomic.Int64 // Unix seconds
 
 	closed  context.Context
 	close   context.CancelFunc
@@ -74,9 +77,18 @@ func (s *Server) Serve(listener net.Listener) error {
 				s.serveConnection(conn)
 			})
 		default:
-			s.log.Warn("Sentinel connection refused: too many connections", "limit", cap(s.connections), "from", conn.RemoteAddr().String())
+			s.warn("Sentinel connection refused: too many connections", "limit", cap(s.connections), "from", conn.RemoteAddr().String())
 			_ = conn.Close()
 		}
+	}
+}
+
+// warn logs at most one line in each half minute, since anyone who reaches the port can cause one.
+func (s *Server) warn(message string, args ...any) {
+	const quiet = 30
+	now, last := time.Now().Unix(), s.warnedAt.Load()
+	if (now-last >= quiet || now < last) && s.warnedAt.CompareAndSwap(last, now) {
+		s.log.Warn(message, args...)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -218,6 +219,21 @@ func TestQueueingRules(t *testing.T) {
 		}
 		c.exchange(keyed, answer(kindParam, statusBlocked, 0, 0))
 		node.Advance(250 * time.Millisecond)
+	}
+}
+
+func TestBadFramesOfManyConnectionsMakeOneLine(t *testing.T) {
+	var log bytes.Buffer
+	t.Cleanup(func() { // after the server has closed
+		if lines := strings.Count(log.String(), "bad Sentinel frame"); lines != 1 {
+			t.Errorf("logged %d lines: %s", lines, &log)
+		}
+	})
+	addr := serve(t, doortest.New(t, demo), func(s *Server) { s.log = slog.New(slog.NewTextHandler(&log, nil)) })
+	for range 5 {
+		c := connect(t, addr)
+		c.send(framed("00000009 01 00"))
+		c.receive()
 	}
 }
 
