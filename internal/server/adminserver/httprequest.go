@@ -61,7 +61,7 @@ func (r *request) number(name string) uint64 {
 }
 
 func (r *request) duration(name string) time.Duration {
-	return parameter(r, name, "30m", time.ParseDuration)
+	return parameter(r, name, "30m", rules.ParseDuration)
 }
 
 // change reads the options of a change, and checks all parameters.

@@ -164,7 +164,7 @@ func changesAreLogged(f fixture) {
 
 func keyIsFound(f fixture) {
 	f.spend("mail", "Cat", 2)
-	f.call("POST /v1/keys/block?rule=streams&key=CAT&for=1h").Is(f, 200)
+	f.call("POST /v1/keys/block?rule=streams&key=CAT&for=7d").Is(f, 200)
 	f.call("POST /v1/keys/grant?rule=orders&key=CAT&amount=4").Is(f, 200)
 	f.call("POST /v1/keys/grant?rule=bucket&key=CAT&amount=1").Is(f, 200)
 	for key, want := range map[string]string{"CAT": "[orders/CAT mails/cat bucket/CAT streams/CAT]", "vip": "[orders/vip]", "nobody": "[]"} {
@@ -320,7 +320,10 @@ func withoutALeader(f fixture) {
 		status, err := f.Nodes[last].Admin().Status(f.Context())
 		return err == nil && status.Leader == ""
 	})
-	f.send(last, adminToken, "GET /v1/keys/usage?rule=orders&key=dan").Is(f, 200, `"used":4`, `"stale":true`)
+	// Until the node stands in for the leader, its client knows only what it has spent itself.
+	trio.Eventually(f, "the node answers from its replica", func() bool {
+		return strings.Contains(f.send(last, adminToken, "GET /v1/keys/usage?rule=orders&key=dan").Is(f, 200, `"stale":true`).Body, `"used":4,`)
+	})
 	f.send(last, adminToken, "GET /v1/keys/usage?rule=ordres&key=dan").Is(f, 503, "as far as it knows")
 	f.send(last, adminToken, "GET /v1/keys/usage?rule=exact&key=dan").Is(f, 503, "keeps no count")
 	listed := make(chan trio.Reply)
