@@ -3,6 +3,7 @@ package tokenserver
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -110,5 +111,26 @@ func TestANodeWhoseLogIsDestroyedGoesOnAsAClient(t *testing.T) {
 	})
 	eventually(t, "the stopped node's controller has the new rule from the new leader", func() bool {
 		return limitOf(broken.Controller().Rules()) == 7 && !broken.Controller().Stats().Cluster.Fallback
+	})
+}
+
+// Neither its Peers nor its welcome named the nodes that joined it.
+func TestAFounderWithNoPeersGoesOnAsAClientOfThoseThatJoined(t *testing.T) {
+	founder := single(t, Config{Rules: perHour(5), HeartbeatTimeout: 400 * time.Millisecond})
+	joining := Config{Peers: []string{founder.Addr()}, HeartbeatTimeout: 400 * time.Millisecond}
+	other := single(t, joining)
+	single(t, joining)
+	eventually(t, "three voters", func() bool { return len(other.voters()) == 3 })
+	sent := func() uint64 { return founder.Controller().Stats().Cluster.Messages }
+	before := sent()
+	eventually(t, "the founder's link has had time to hear of them", func() bool { return sent() >= before+3 })
+	founder.fail(errors.New("its disk has failed"))
+
+	eventually(t, "the others take a push", func() bool {
+		_, err := other.PushRules(patient(t), perHour(7))
+		return err == nil
+	})
+	eventually(t, "the founder's controller has the new rule from the new leader", func() bool {
+		return limitOf(founder.Controller().Rules()) == 7 && !founder.Controller().Stats().Cluster.Fallback
 	})
 }

@@ -121,8 +121,11 @@ func (l *Link) candidates(f *finder) []string {
 			return nil // it is about to serve
 		}
 	}
+	l.mu.Lock()
+	standIns := l.wallet.Voters() // the leader keeps these up to date, and f.voters only at a welcome
+	l.mu.Unlock()
 	var list []string
-	for _, address := range slices.Concat(all, configured, f.voters) {
+	for _, address := range slices.Concat(all, configured, standIns, f.voters) {
 		if address != "" && address != l.config.Node && !slices.Contains(list, address) && !slices.Contains(f.hidden, address) {
 			list = append(list, address)
 		}

@@ -198,3 +198,11 @@ func (w *Wallet) tellStandIn(ch *channel, m *wire.ClientMessage) {
 func (w *Wallet) KnowsVoter(address string) bool {
 	return slices.ContainsFunc(w.standIns, func(ch *channel) bool { return ch.address == address })
 }
+
+// Voters returns the addresses of the voters that may stand in.
+func (w *Wallet) Voters() (addresses []string) {
+	for _, ch := range w.standIns {
+		addresses = append(addresses, ch.address)
+	}
+	return addresses
+}
