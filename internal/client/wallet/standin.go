@@ -157,6 +157,10 @@ func (w *Wallet) concludeStandIn(waiter *Waiter) {
 // informs reports a stand-in that must know what the client spends. Beside a slow
 // leader that is the one it asks. With no leader it is each, since any may be next.
 func (w *Wallet) informs(ch *channel) bool {
+	if w.closing && !w.mirrored {
+		// The goodbye lets the leader forget the client, so it would count a stand-in's report again.
+		return ch == w.confidant
+	}
 	return ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch == w.standIn()))
 }
 
