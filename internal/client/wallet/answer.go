@@ -81,14 +81,19 @@ func (w *Wallet) hear(f *flight, answer *wire.Answer) {
 	// Tokens that were given back meanwhile may have ended this refusal. One that
 	// still holds is kept if it is longer, or covers smaller counts.
 	until, from := f.askedAt+answer.GetRefuseFor(), answer.GetRefuseFrom()
-	longer := w.refuses(b, from) && until <= b.refusal.until
+	answered := refusedCount{from, max(until, w.now+answer.GetRetryAfter()), answer.GetNever()}
+	longer := b.refusal.generation == w.generation && b.refusal.from <= from && until <= b.refusal.until && !b.withholds(from)
 	wider := b.refusal.from < from && w.now < b.refusal.retryAt && b.remaining < b.refusal.from
-	if answer.GetRefuseFor() > 0 && f.seq > b.gaveBack && !longer && !wider {
+	switch {
+	case answer.GetRefuseFor() <= 0 || f.seq <= b.gaveBack:
+	case !longer && !wider:
 		b.refusal = refusal{
-			generation: w.generation, from: from, until: until, retryAt: max(until, w.now+answer.GetRetryAfter()),
-			never: answer.GetNever(), blocked: answer.GetBlocked(),
+			generation: w.generation, from: from, until: until, retryAt: answered.retryAt,
+			never: answered.never, blocked: answer.GetBlocked(), largest: answered,
 		}
 		w.activate(f.rule)
+	case from >= b.refusal.largest.count:
+		b.refusal.largest = answered
 	}
 }
 
@@ -99,6 +104,9 @@ func (w *Wallet) deliver(ch *channel, f *flight, answer *wire.Answer) {
 	c.Verdict = limit.Verdict{
 		OK: answer.GetOk(), Late: answer.GetLate(), Never: answer.GetNever(), Blocked: answer.GetBlocked(),
 		Wait: answer.GetWait(), RetryAfter: answer.GetRetryAfter(), Remaining: answer.GetRemaining() + answer.GetLease().GetCount(),
+	}
+	if b := w.budgetOf(f.rule, f.key, f.terms); b != nil && c.RetryAfter > 0 && w.refuses(b, c.Count) {
+		c.RetryAfter = max(c.RetryAfter, b.refusal.until-w.now) // an earlier retry would meet the repeated refusal
 	}
 	if answer.GetCharged() {
 		c.Charged, c.At, c.Stamp = true, w.now+c.Wait, answer.GetAt()
@@ -169,12 +177,16 @@ func (w *Wallet) freeOwnLeases(waiter *Waiter) bool {
 	defer w.armAll(parts)
 	for i, p := range parts {
 		c := &call.Claims[i]
-		if c.Vetoes() && (c.Late || c.Blocked || p.budget == nil || len(p.budget.leases) == 0 || p.budget.holding()+p.budget.remaining < c.Count) {
+		if !c.Vetoes() {
+			continue
+		}
+		// A call that would be late was queued behind the leases, however few they are.
+		if b := p.budget; c.Blocked || b == nil || len(b.leases) == 0 || (!c.Late && b.holding()+b.remaining < c.Count) {
 			return false
 		}
 	}
 	for i, p := range parts {
-		if c := &call.Claims[i]; c.Vetoes() && (len(parts) > 1 || p.budget.holding() < c.Count) {
+		if c := &call.Claims[i]; c.Vetoes() && (c.Late || len(parts) > 1 || p.budget.holding() < c.Count) {
 			w.surrender(p.budget)
 		}
 	}

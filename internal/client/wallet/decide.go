@@ -128,7 +128,18 @@ func (w *Wallet) decideLeased(call *tokens.Call, parts []part) (decided bool) {
 			c.Charged = true
 		}
 	})
-	return !admitted || !unknown
+	return !unknown || (!admitted && refusedAlone(call, parts))
+}
+
+// refusedAlone reports a refusal that is repeated without asking the call's other rules,
+// which might refuse for longer: no retry would help, or it shields the leader from a flood.
+func refusedAlone(call *tokens.Call, parts []part) bool {
+	for i, p := range parts {
+		if c := &call.Claims[i]; c.Vetoes() && (c.Never || p.budget.demand.want(max(c.Count, 1)) > 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // judgeLeased reports whether the client knows a claim's verdict.

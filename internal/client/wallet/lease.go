@@ -34,14 +34,23 @@ type refusal struct {
 	from           int64 // the smallest count refused
 	until, retryAt int64
 	never, blocked bool
+	largest        refusedCount // of those that a node has refused since
+}
+
+// refusedCount is a node's answer to one count.
+type refusedCount struct {
+	count, retryAt int64
+	never          bool
 }
 
 // refuses reports whether the last refusal still covers a count. The tokens that
 // are missing must not be in the client's own lease. A larger count may have to wait
-// longer than the refusal says, so it is asked about unless it is one of a flood.
+// longer than the refusal says, so it is asked about. If it is one of a flood, the time
+// of a count that is at least as large will do.
 func (w *Wallet) refuses(b *budget, n int64) bool {
 	f := &b.refusal
-	covers := n == f.from || (n > f.from && (f.never || f.blocked || b.demand.want(n) > 0))
+	timed := n == f.largest.count || (b.demand.want(n) > 0 && (n > f.largest.count) == f.largest.never)
+	covers := n == f.from || (n > f.from && (f.never || f.blocked || timed))
 	return f.generation == w.generation && w.now < f.until && covers && !b.withholds(n)
 }
 
@@ -56,8 +65,12 @@ func (b *budget) refused(now int64, c *tokens.Claim) limit.Verdict {
 		return limit.Verdict{Remaining: b.remaining, Never: true}
 	}
 	v := limit.Verdict{Remaining: b.remaining, Never: b.refusal.never, Blocked: b.refusal.blocked}
+	retryAt := b.refusal.retryAt
+	if larger := b.refusal.largest; c.Count > b.refusal.from {
+		v.Never, retryAt = v.Never || larger.never, max(retryAt, larger.retryAt)
+	}
 	if !v.Never {
-		v.RetryAfter = max(0, b.refusal.retryAt-now)
+		v.RetryAfter = max(0, retryAt-now)
 	}
 	return v
 }
