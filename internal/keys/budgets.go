@@ -31,7 +31,7 @@ type Budgets struct {
 	placed     atomic.Int64 // keys with a budget of their own, in any layer
 	overflowed atomic.Uint64
 	changed    atomic.Bool
-	reblocked  atomic.Bool // a block has begun, changed or ended since the last cut
+	noted      atomic.Bool // a lasting state has begun, changed or ended since the last cut
 	damage     atomic.Pointer[error]
 
 	sweeping sync.Mutex
@@ -49,9 +49,9 @@ type shard struct {
 	cut     slab // nothing writes it between Cut and Committed; after that it is memory for the next top
 	cutting bool
 
-	// When each changed block ends, or 0 for one that is over: since the last
-	// CutBlocked, and in that cut until it is committed.
-	blocks, cutBlocks map[string]int64
+	// The lasting states that have changed, or nil for one that is over: since the
+	// last CutLasting, and in that cut until it is committed.
+	lasting, cutLasting map[string][]byte
 
 	topCursor, replicaCursor int // the slots at which sweeping goes on
 }
@@ -189,14 +189,19 @@ func raise(flag *atomic.Bool) {
 	}
 }
 
-// noteBlock makes a block, or with 0 its end, part of the next CutBlocked.
-func (b *Budgets) noteBlock(s *shard, name string, until int64) {
-	if b.replica == nil {
-		return
+// Stored reports that the replica has a state for a key.
+func (b *Budgets) Stored(key string) (found bool) {
+	if b.replica != nil && b.replica.Len() > 0 {
+		_, found = b.replica.Get(nameOf(key), nil)
 	}
-	if s.blocks == nil {
-		s.blocks = map[string]int64{}
+	return found
+}
+
+// noteLasting makes a state, or if it is empty its end, part of the next CutLasting.
+func (b *Budgets) noteLasting(s *shard, name string, state []byte) {
+	if s.lasting == nil {
+		s.lasting = map[string][]byte{}
 	}
-	s.blocks[strings.Clone(name)] = until
-	raise(&b.reblocked)
+	s.lasting[strings.Clone(name)] = state
+	raise(&b.noted)
 }

@@ -132,7 +132,7 @@ func TestLookingAtAKeyDoesNotCheckpointIt(t *testing.T) {
 	}
 }
 
-func TestOfAShortWindowOnlyBlocksAreCheckpointed(t *testing.T) {
+func TestOfAShortWindowBlocksAreCheckpointedAndSpendingIsNot(t *testing.T) {
 	r, replica := compiled(t, "limit: 5/s"), NewTable()
 	b := NewBudgets(r, start, replica)
 	exhaust(b, "ann", start)
@@ -144,9 +144,9 @@ func TestOfAShortWindowOnlyBlocksAreCheckpointed(t *testing.T) {
 		if !b.Changed() {
 			t.Errorf("the block of %s does not count as a change", key)
 		}
-		b.CutBlocked() // never committed
+		b.CutLasting() // never committed
 	}
-	if names := commit(b, b.CutBlocked()); names != 2 || take(b, "ann", start, 1) {
+	if names := commit(b, b.CutLasting()); names != 2 || take(b, "ann", start, 1) {
 		t.Errorf("%d names in the cut, want 2; or the cut forgot what was spent", names)
 	}
 	b = NewBudgets(r, start, replica)
@@ -154,11 +154,11 @@ func TestOfAShortWindowOnlyBlocksAreCheckpointed(t *testing.T) {
 		t.Error("the next leader admits a blocked key")
 	}
 	adjust(t, b, "bob", start+hour/2, limit.Adjustment{Kind: limit.AdjustUnblock})
-	if commit(b, b.CutBlocked()); replica.Len() != 1 {
+	if commit(b, b.CutLasting()); replica.Len() != 1 {
 		t.Errorf("%d blocks stored after one of two was lifted", replica.Len())
 	}
 	sweepAll(b, start+hour)
-	if commit(b, b.CutBlocked()); replica.Len() != 0 || b.Len() != 0 {
+	if commit(b, b.CutLasting()); replica.Len() != 0 || b.Len() != 0 {
 		t.Errorf("%d blocks stored and %d keys, after all ended", replica.Len(), b.Len())
 	}
 }

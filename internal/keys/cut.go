@@ -3,17 +3,15 @@ package keys
 import (
 	"iter"
 	"maps"
-
-	"github.com/sluice/sluice/internal/limit"
 )
 
 // Changed reports that a cut would yield something: [Budgets.Cut] for a Durable rule,
-// and [Budgets.CutBlocked] for any other.
+// and [Budgets.CutLasting] for any other.
 func (b *Budgets) Changed() bool {
 	if b.Rule().Durable {
 		return b.changed.Load()
 	}
-	return b.reblocked.Load()
+	return b.noted.Load()
 }
 
 // Cut begins a checkpoint, in a time that does not depend on the number of keys. What
@@ -25,12 +23,12 @@ func (b *Budgets) Changed() bool {
 // not committed, this one yields that as well; stop reading the last one first.
 func (b *Budgets) Cut() iter.Seq2[string, []byte] {
 	b.changed.Store(false)
-	b.reblocked.Store(false)
+	b.noted.Store(false)
 	var cuts []slab
 	for s := range b.shards.all {
 		s.mu.Lock()
 		s.reopen()
-		s.blocks, s.cutBlocks = nil, nil // the top layer has them all
+		s.lasting, s.cutLasting = nil, nil // the top layer has them all
 		if s.top.count > 0 {
 			s.cut.clear()
 			s.top, s.cut, s.cutting = s.cut, s.top, true
@@ -70,33 +68,29 @@ func (s *shard) reopen() {
 	s.cutting = false
 }
 
-// CutBlocked is [Budgets.Cut] for a rule whose spending is not stored. It yields only
-// the names whose block has begun, changed or ended, with states that hold the block
-// alone. The budgets stay in the top layer.
-func (b *Budgets) CutBlocked() iter.Seq2[string, []byte] {
-	b.reblocked.Store(false)
-	var cuts []map[string]int64
+// CutLasting is [Budgets.Cut] for a rule whose spending is not stored. It yields only
+// the budgets with a block, a grant or a debt that outlasts the rule's horizon, and the
+// end of each. The budgets stay in the top layer.
+func (b *Budgets) CutLasting() iter.Seq2[string, []byte] {
+	b.noted.Store(false)
+	var cuts []map[string][]byte
 	for s := range b.shards.all {
 		s.mu.Lock()
 		s.reopen()
-		if s.cutBlocks != nil {
-			maps.Copy(s.cutBlocks, s.blocks)
+		if s.cutLasting != nil {
+			maps.Copy(s.cutLasting, s.lasting)
 		} else {
-			s.cutBlocks = s.blocks
+			s.cutLasting = s.lasting
 		}
-		s.blocks = nil
-		if s.cutBlocks != nil {
-			cuts = append(cuts, s.cutBlocks)
+		s.lasting = nil
+		if s.cutLasting != nil {
+			cuts = append(cuts, s.cutLasting)
 		}
 		s.mu.Unlock()
 	}
 	return func(yield func(string, []byte) bool) {
-		var state []byte
 		for _, cut := range cuts {
-			for name, until := range cut {
-				if state = state[:0]; until != 0 {
-					state = limit.EncodeBlock(state, until)
-				}
+			for name, state := range cut {
 				if !yield(name, state) {
 					return
 				}
@@ -109,7 +103,7 @@ func (b *Budgets) CutBlocked() iter.Seq2[string, []byte] {
 func (b *Budgets) Committed() {
 	for s := range b.shards.all {
 		s.mu.Lock()
-		s.cutting, s.cutBlocks = false, nil
+		s.cutting, s.cutLasting = false, nil
 		s.mu.Unlock()
 	}
 }

@@ -82,7 +82,7 @@ func (w *world) beginCut() {
 	if w.budgets.Rule().Durable {
 		w.cut = w.budgets.Cut()
 	} else {
-		w.cut = w.budgets.CutBlocked()
+		w.cut = w.budgets.CutLasting()
 	}
 }
 

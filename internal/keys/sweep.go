@@ -90,7 +90,7 @@ func (b *Budgets) sweepTop(at place, now int64, n int, x *scratch) (looked int) 
 			b.hide(at, name)
 			s.topCursor++
 		} else {
-			delete(s.blocks, name)
+			delete(s.lasting, name)
 			s.top.remove(slot)
 		}
 	}
@@ -166,7 +166,7 @@ func (b *Budgets) unplace(name string) {
 
 // heldBelow reports that the replica has a name, or may come to have it.
 func (b *Budgets) heldBelow(at place, name string, x *scratch) (held bool) {
-	if _, held = at.shard.cutBlocks[name]; held || at.shard.findCut(name, at.hash) >= 0 {
+	if _, held = at.shard.cutLasting[name]; held || at.shard.findCut(name, at.hash) >= 0 {
 		return true
 	}
 	x.state, held = b.replica.get(at.index, name, x.state[:0])
@@ -178,6 +178,6 @@ func (b *Budgets) hide(at place, name string) {
 	at.shard.top.put(name, at.hash, 0)
 	raise(&b.changed)
 	if !b.Rule().Durable {
-		b.noteBlock(at.shard, name, 0)
+		b.noteLasting(at.shard, name, nil)
 	}
 }

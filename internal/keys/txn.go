@@ -26,15 +26,15 @@ type entry struct {
 	spread  uint64
 	terms   limit.Terms
 	pinned  bool
+	watched bool
 
-	rule    *limit.Rule
-	params  *limit.Params
-	budget  *scratch
-	level   uint8   // of its hashed budget, or 0 if it has its own
-	twin    bool    // an earlier entry has the same budget, and stores it
-	found   bool    // the budget has a state in some layer
-	words   []int64 // its value in the top layer, if it is there
-	blocked int64   // when its block ended, as it was loaded
+	rule   *limit.Rule
+	params *limit.Params
+	budget *scratch
+	level  uint8   // of its hashed budget, or 0 if it has its own
+	twin   bool    // an earlier entry has the same budget, and stores it
+	found  bool    // the budget has a state in some layer
+	words  []int64 // its value in the top layer, if it is there
 }
 
 // Add names a budget, and returns its number.
@@ -54,7 +54,10 @@ func (t *Txn) Add(b *Budgets, key string, terms limit.Terms) int {
 
 // Pin gives an entry a budget of its own even past max_keys, so that an adjustment
 // touches no other key. Call it before Open.
-func (t *Txn) Pin(i int) { t.entries[i].pinned = true }
+func (t *Txn) Pin(i int) { t.entries[i].pinned, t.entries[i].watched = true, true }
+
+// Watch says that an entry's budget was given a cost, which may leave it in a lasting debt.
+func (t *Txn) Watch(i int) { t.entries[i].watched = true }
 
 // Open locks and loads the budgets. It returns the instant to use with them, which is
 // now unless one of their shards has seen a later one.
@@ -90,9 +93,6 @@ func (t *Txn) load(i int) {
 	}
 	if e.words, e.found = e.budgets.load(e.place, e.name, e.budget); !e.found {
 		t.begin(i)
-	}
-	if e.found {
-		e.blocked = e.budget.BlockedUntil()
 	}
 }
 
@@ -194,7 +194,8 @@ func (t *Txn) store(e *entry) {
 		name = string(hashed[:])
 		b.overflowed.Add(uint64(x.Decided()))
 	}
-	if e.words == nil && !x.Changed() {
+	// Looking at a budget that warms moves its curve, as it does in the top layer.
+	if e.words == nil && !x.Changed() && !(e.found && e.params.Warms()) {
 		return
 	}
 	// A refund to a key with no state changes nothing. A reset of one may: it hides
@@ -216,7 +217,20 @@ func (t *Txn) store(e *entry) {
 	if x.Changed() {
 		raise(&b.changed)
 	}
-	if until := x.BlockedUntil(); until != e.blocked {
-		b.noteBlock(e.shard, name, until)
+	if x.Changed() && b.replica != nil && !e.rule.Durable {
+		t.storeLasting(e, name)
+	}
+}
+
+// storeLasting notes for the next checkpoint a budget that is lasting, or was so.
+func (t *Txn) storeLasting(e *entry, name string) {
+	b, x := e.budgets, e.budget
+	_, was := e.shard.lasting[name]
+	was = was || (len(e.shard.cutLasting)+b.replica.Len() > 0 && b.heldBelow(e.place, name, x))
+	if !was && !e.watched && x.BlockedUntil() == 0 {
+		return
+	}
+	if state := x.EncodeLasting(e.params, t.now); was || state != nil {
+		b.noteLasting(e.shard, name, state)
 	}
 }

@@ -86,7 +86,12 @@ func (b *bucket) Refund(p *Params, now, at, n int64) {
 func (b *bucket) Carry(p *Params, now, at, n int64) {
 	if at > now-p.Horizon {
 		debt := b.level(p, now)
-		b.set(p, now, max(debt, min(debt+float64(n), p.capacity)))
+		after := max(debt, min(debt+float64(n), p.capacity))
+		if p.keyed && at > now && p.Count > 0 && !math.IsInf(p.delay, 1) {
+			// A key has one queue, whichever node kept it, and later callers go behind this one.
+			after = max(after, 1+p.delay+float64(at-now)/p.Interval())
+		}
+		b.set(p, now, after)
 	}
 }
 

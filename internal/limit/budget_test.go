@@ -228,7 +228,7 @@ func TestBlocksTermsAndPeriodsAreStored(t *testing.T) {
 			t.Errorf("cut to %d bytes: %v, or the budget is not unused", cut, err)
 		}
 	}
-	if err := b.Decode(EncodeBlock(nil, start+hour)); err != nil || b.Usage(p, start).BlockedUntil != start+hour {
+	if err := b.Decode((&Budget{blockedUntil: start + hour}).Encode(nil)); err != nil || b.Usage(p, start).BlockedUntil != start+hour {
 		t.Errorf("a block alone: %v, %+v", err, b.Usage(p, start))
 	}
 }

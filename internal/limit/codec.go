@@ -22,10 +22,17 @@ func (b *Budget) Encode(dst []byte) []byte {
 	return c.b
 }
 
-// EncodeBlock appends the stored form of a budget that is blocked and otherwise unused.
-func EncodeBlock(dst []byte, until int64) []byte {
-	b := Budget{blockedUntil: until}
-	return b.Encode(dst)
+// EncodeLasting encodes a budget that the last horizon's spending does not explain, since
+// it has a block, a grant or a long debt. It returns nil for any other.
+func (b *Budget) EncodeLasting(p *Params, now int64) []byte {
+	u := b.Usage(p, now)
+	switch {
+	case p.Slots() && u.BlockedUntil != 0:
+		return (&Budget{blockedUntil: u.BlockedUntil}).Encode(nil) // their holders list the slots again
+	case u.BlockedUntil != 0 || (!p.Slots() && (float64(u.Remaining) > math.Ceil(p.Burst()) || u.ResetsAt > now+p.Horizon)):
+		return b.Encode(nil)
+	}
+	return nil
 }
 
 // Decode reads what [Budget.Encode] wrote. After an error b is an unused budget.

@@ -70,9 +70,13 @@ func (w *Wallet) recovers() bool {
 		return false
 	}
 	// All clients move from the stand-in to a new leader together, once that has
-	// heard what each of them spent.
-	keyed := func(r *rule) bool { return r.shares() && (r.shared == nil || w.askedStandInAt >= w.awayAt) }
-	return !w.keysPending || w.standIn() == nil || !slices.ContainsFunc(w.order, keyed)
+	// heard what each of them spent. A client must not wait where the others do not,
+	// as for a share that is too small: both nodes would then give the whole limit.
+	waits := func(r *rule) bool {
+		everyones := r.Params.Long() || r.Params.Slots() || r.Params.Count < float64(w.even.GetSessions())
+		return r.shares() && (r.shared == nil || (everyones && w.askedStandInAt >= w.awayAt))
+	}
+	return !w.keysPending || w.standIn() == nil || !slices.ContainsFunc(w.order, waits)
 }
 
 func (w *Wallet) leaderDue() bool {

@@ -17,6 +17,8 @@ const (
 	// comeback is how long a stand-in that returns during an outage is told what was
 	// spent before it is asked again. Every client has found it by then.
 	comeback = second
+	// slotMemory is how long a stand-in that was asked is still told of the client's slots.
+	slotMemory = 30 * second
 )
 
 // OfferStandIns takes a node's list of voters, whose last is the one that led. Only
@@ -161,7 +163,10 @@ func (w *Wallet) informs(ch *channel) bool {
 		// The goodbye lets the leader forget the client, so it would count a stand-in's report again.
 		return ch == w.confidant
 	}
-	return ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch == w.standIn()))
+	// A leader that is slow now and then sends clients to the stand-in by turns, so
+	// their slots must stay counted there between two turns.
+	holding := ch == w.askedStandIn && len(w.slots) > 0 && w.now < w.askedStandInAt+slotMemory
+	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch == w.standIn()))
 }
 
 func (w *Wallet) standInDue(ch *channel) bool {

@@ -14,7 +14,7 @@ const (
 
 // await sets when a call stops waiting where it is.
 func (w *Wallet) await(waiter *Waiter, until int64) {
-	if waiter.dueAt = until; waiter.strict {
+	if waiter.dueAt = max(until, w.now); waiter.strict {
 		waiter.dueAt = unset
 	}
 	w.dueAt = min(w.dueAt, waiter.dueAt)
@@ -81,11 +81,17 @@ func (w *Wallet) timeOut() {
 func (w *Wallet) timeOutLeader(due []*Waiter) {
 	for _, waiter := range due {
 		deadline := waiter.askedAt + w.config.Timeout
-		if w.now >= deadline || waiter.hurried || w.hedges(waiter) {
+		// The call may have spent its time here, queued behind a lease or other calls.
+		lateAt := w.now - w.leader().waited(w.now) + w.config.Timeout/2
+		switch {
+		case w.now >= deadline || waiter.hurried || (w.now >= lateAt && w.hedges(waiter)):
 			w.leaderSlow()
 			return
+		case w.now < lateAt:
+			w.await(waiter, min(lateAt, deadline))
+		default:
+			w.await(waiter, deadline)
 		}
-		w.await(waiter, deadline)
 	}
 }
 

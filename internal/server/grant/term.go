@@ -87,6 +87,7 @@ func (s *Service) runLedger(ctx context.Context) error {
 	s.term.Store(t)
 	s.mu.Unlock()
 	defer s.term.Store(nil)
+	defer func() { s.standIn.Inherit(s.now(), t.ledger) }()
 
 	workers.Go(func() { every(ctx, ledger.TickInterval, func() { s.tick(t) }) })
 	workers.Go(func() { every(ctx, probeInterval, func() { s.probe(t) }) })

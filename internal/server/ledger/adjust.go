@@ -28,6 +28,7 @@ func (l *Ledger) adjust(n *namespace, d *desk) (inForceAt int64) {
 			}
 		})
 		if division := c.rule.division; division != nil {
+			division.levelUntil = 0
 			division.look()
 			division.allot(true)
 		}

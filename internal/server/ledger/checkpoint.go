@@ -120,9 +120,13 @@ func (l *Ledger) Checkpoint(now int64) *Checkpoint {
 		if !r.budgets.Changed() {
 			continue
 		}
-		cut := r.budgets.CutBlocked
-		if r.spec().Durable {
-			cut = r.budgets.Cut
+		cut := r.budgets.Cut
+		if !r.spec().Durable {
+			cut = r.budgets.CutLasting
+			// Nobody has noted which clients spent from these budgets.
+			for _, s := range l.namespaces[r.stored.Namespace].sessions {
+				l.markCounted(s)
+			}
 		}
 		c.rules, c.states, r.cutIn = append(c.rules, r), append(c.states, cut()), l.built
 	}

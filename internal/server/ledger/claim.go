@@ -66,7 +66,7 @@ func (c *claim) check(count int64, priority bool, patience int64) limit.Verdict 
 	switch {
 	case c.account == nil || v.Blocked || v.Late:
 	case v.OK && !priority:
-		if refusal, unfair := c.account.unfair(c.params, count, v.Remaining+count); unfair {
+		if refusal, unfair := c.unfair(count, v.Remaining+count); unfair {
 			v, c.unsure = refusal, true
 		}
 	case !v.OK && (c.keep > 0 || c.params != c.whole):

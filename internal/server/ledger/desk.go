@@ -122,6 +122,7 @@ func (d *desk) enter(r *rule, e *wire.Entry, now int64, held *slots) (at, n int6
 			ban(b, p, now, min(at, now)+int64(r.spec().Ban))
 		case n > 0 && e.GetCost():
 			b.Charge(p, now, min(at, now), n)
+			d.txn.Watch(0)
 		case n > 0 && r.division == nil && !r.spec().Keyed() && e.GetAsked() == 0 && now-at < wire.Heartbeat:
 			// A stand-in keeps no reserve, and has to give only what shares leave unused.
 			// So all that they spend counts, even if the budget is full.

@@ -27,6 +27,7 @@ type division struct {
 	busyUntil int64 // by then every client that was busy is away, or was heard since
 
 	levelUntil int64 // the accounts' fair parts hold until then
+	used       int64 // by all accounts, when those parts were worked out
 	slack      int64 // tokens kept free for the clients that ask for less
 
 	unsettled  bool // shares should be looked at again soon

@@ -17,8 +17,8 @@ const newcomer = 300 * millisecond
 
 // unfair returns the refusal of a count that the budget has room for, but that
 // would take tokens from a client that asks for less.
-func (a *account) unfair(params *limit.Params, count, room int64) (limit.Verdict, bool) {
-	fair := a.fairRoom(params, room)
+func (c *claim) unfair(count, room int64) (limit.Verdict, bool) {
+	a, params, fair := c.account, c.params, c.fairRoom(room)
 	// One call may be larger than a fair part. It passes if the client has used nothing.
 	if count <= fair || (count > a.fair && a.usedNow() == 0) {
 		return limit.Verdict{}, false
@@ -33,9 +33,11 @@ func (a *account) unfair(params *limit.Params, count, room int64) (limit.Verdict
 }
 
 // fairRoom is how many more tokens a client may have of a budget that has the
-// given room. The calls for a key have no account, and are served as they come.
-func (a *account) fairRoom(params *limit.Params, room int64) int64 {
-	if a == nil || params.Slots() || params.Count < 2*smallestFairShare || len(a.division.accounts) < 2 {
+// given room. The calls for a key have no account, and are served as they come. So
+// are those that bring a limit of their own.
+func (c *claim) fairRoom(room int64) int64 {
+	a, params := c.account, c.params
+	if a == nil || c.ask.GetTerms() != "" || params.Slots() || params.Count < 2*smallestFairShare || len(a.division.accounts) < 2 {
 		return limit.Forever
 	}
 	d := a.division
@@ -52,6 +54,11 @@ func (a *account) fairRoom(params *limit.Params, room int64) int64 {
 	if !params.Windowed() {
 		plenty = max(0, room-max(1, int64(params.Burst()/10)))
 	}
+	if params.Long() {
+		// After a reset, a grant or the turn of a calendar, the budget has more room than
+		// the clients' use leaves. Fair parts do not cover that either.
+		plenty = max(plenty, room-(int64(d.perWindow())-d.used))
+	}
 	left := a.fair - a.usedNow()
 	return max(plenty, left, min(left+a.leeway, room-d.slack))
 }
@@ -65,8 +72,9 @@ func (d *division) level() {
 	capacity := d.perWindow() * (1 - d.currentReserve().fraction)
 	demands := make([]float64, len(d.accounts))
 	largest, askers := 0, 0
+	d.used = 0
 	for i, a := range d.accounts {
-		a.fair = 0
+		a.fair, d.used = 0, d.used+a.usedNow()
 		demands[i] = a.windowDemand()
 		if demands[i] > 0 {
 			askers++

@@ -112,7 +112,7 @@ func (s *StandIn) mirror(v *view, g *guest, m *wire.ClientMessage) {
 			continue
 		}
 		if e.GetAskedHere() == 0 {
-			s.enter(v, e, &g.progress, &last, &g.slots)
+			s.enter(v, g, e, &g.progress, &last)
 		}
 		if e.GetSeq() == 0 || e.GetSeq() < counted {
 			continue

@@ -51,7 +51,7 @@ func (c *claim) leaseSize(others []holding) int64 {
 	all := int64(math.Ceil(min(p.Count/wire.SmallestLeased, p.Burst()/2))) - 1
 	mine := min(max(1, all/int64(len(others)+1)), all-total(others))
 	room := c.budget.Room(p, c.now, limit.Forever)
-	n := min(bounded(c.ask.GetWant()), mine-bounded(c.ask.GetHolding()), room-c.keep, c.account.fairRoom(p, room))
+	n := min(bounded(c.ask.GetWant()), mine-bounded(c.ask.GetHolding()), room-c.keep, c.fairRoom(room))
 	if p.Long() {
 		// The last tokens of a long window should be there for whoever needs them.
 		n = min(n, (room-c.keep)/int64(2*c.lessee.clients))

@@ -78,6 +78,7 @@ type Config struct {
 type Ledger struct {
 	config   Config
 	store    *replica.Store
+	restores uint64 // of the store, when the ledger began
 	promises promises
 
 	// cut is held for reading while a message changes budgets, and for writing while
@@ -106,6 +107,7 @@ type Ledger struct {
 func New(config Config, now int64, store *replica.Store, sets map[string]*RuleSet) *Ledger {
 	config.Shift = max(config.Shift, store.Progress().Now-now)
 	l := &Ledger{config: config, store: store, now: now + config.Shift, namespaces: map[string]*namespace{}, sessions: map[string]*session{}}
+	l.restores = store.Progress().Restores
 	l.begunAt, l.tickedAt, l.builtAt, l.validUntil = l.now, l.now, l.now, l.now+validity
 	l.urgent.Store(store.Secret() == nil && config.Secret != nil)
 	l.inheritClients()

@@ -108,7 +108,7 @@ func (a *account) unheard() float64 {
 		if a.demand < telltale || silent < quiet || s.heardAt-a.lastAt > quietLeased {
 			return 0
 		}
-		if most = a.rateOver(max(a.lastAt-a.firstAt, sustained)) * float64(silent); most < telltale {
+		if most = a.rateOver(max(a.lastAt-a.firstAt, wire.LeaseLife/2)) * float64(silent); most < telltale {
 			return 0
 		}
 	}

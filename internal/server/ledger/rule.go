@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/keys"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/replica"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -13,6 +14,9 @@ import (
 type rule struct {
 	stored  replica.Rule
 	budgets *keys.Budgets
+
+	// counted is how far the ledger from which a stand-in took the budgets had counted each client.
+	counted map[string]uint64
 
 	// Only the leader has the rest.
 	leases   leases
@@ -46,6 +50,11 @@ func (r *rule) sweep(now int64, rules int) {
 func (r *rule) plain() bool {
 	spec := r.spec()
 	return r.division == nil && !spec.Strict && !spec.Params.Slots()
+}
+
+// checkpointed reports that checkpoints have what an entry's budget has spent.
+func (r *rule) checkpointed(e *wire.Entry) bool {
+	return r.spec().Durable || r.budgets.Stored(r.key(e.GetKey()))
 }
 
 // key is the budget's key for one that a client sent.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -40,8 +41,8 @@ type StandIn struct {
 	entry  wire.Entry
 }
 
-// view is the budgets of a namespace as a stand-in sees them. It follows from the
-// replica and the guests alone, so it can be dropped and built again.
+// view is the budgets of a namespace as a stand-in sees them. It can be
+// dropped, and built again from the replica and the guests.
 type view struct {
 	namespace string
 	specs     map[uint64]*limit.Rule
@@ -81,11 +82,7 @@ func (s *StandIn) view(namespace string) *view {
 	v, progress := s.views[namespace], s.store.Progress()
 	switch {
 	case v == nil || v.progress.Restores != progress.Restores:
-		v = &view{namespace: namespace, specs: map[uint64]*limit.Rule{}, rules: map[uint64]*rule{}, progress: progress}
-		for _, spec := range s.sets[namespace].compile(s.clients(namespace)) {
-			v.specs[spec.ID] = spec
-		}
-		s.views[namespace] = v
+		v = s.newView(namespace)
 		s.build(v, false)
 	case v.progress.Version != progress.Version && s.mirrored() <= rebuildBytes:
 		// The leader still commits, and a key that this view has touched would miss it.
@@ -101,6 +98,41 @@ func (s *StandIn) view(namespace string) *view {
 	return v
 }
 
+func (s *StandIn) newView(namespace string) *view {
+	v := &view{namespace: namespace, specs: map[uint64]*limit.Rule{}, rules: map[uint64]*rule{}, progress: s.store.Progress(), usedAt: s.now}
+	for _, spec := range s.sets[namespace].compile(s.clients(namespace)) {
+		v.specs[spec.ID] = spec
+	}
+	s.views[namespace] = v
+	return v
+}
+
+// Inherit goes on from the keys of this node's ledger, whose term has ended. A leader
+// that was cut off may next stand in for the clients on its side, and must not forget
+// what it granted to those on the other.
+func (s *StandIn) Inherit(now int64, l *Ledger) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.lock(now)
+	defer s.mu.Unlock()
+	for _, n := range l.order {
+		if s.sets[n.name] != n.set || s.store.Progress().Restores != l.restores {
+			continue
+		}
+		counted := map[string]uint64{}
+		for _, client := range n.sessions {
+			counted[client.id] = client.counted
+		}
+		v := s.newView(n.name)
+		for _, r := range n.keyed {
+			if r.plain() {
+				v.rules[r.stored.ID] = &rule{stored: r.stored, budgets: r.budgets, counted: counted}
+			}
+		}
+		s.build(v, false)
+	}
+}
+
 // build charges a view with what the guests have spent and the replica lacks.
 func (s *StandIn) build(v *view, durableOnly bool) {
 	v.once = newRule(s.store, v.namespace, onceSpec(), s.now)
@@ -114,7 +146,7 @@ func (s *StandIn) build(v *view, durableOnly bool) {
 			if r.Durable || !durableOnly {
 				s.entry = wire.Entry{}
 				r.Fill(&s.entry)
-				s.enter(v, &s.entry, &replayed, &last, nil)
+				s.enter(v, g, &s.entry, &replayed, &last)
 			}
 		}
 		for r := range g.log.After(0) {
@@ -133,17 +165,17 @@ func (s *StandIn) restoreSlots(v *view, g *guest) {
 	held := g.slots.held
 	g.slots = slots{}
 	for name, n := range held {
-		s.enter(v, &wire.Entry{Rule: name.rule.stored.ID, Key: name.key, Count: n}, &progress{}, nil, &g.slots)
+		s.enter(v, g, &wire.Entry{Rule: name.rule.stored.ID, Key: name.key, Count: n}, &progress{}, nil)
 	}
 }
 
-func (s *StandIn) enter(v *view, e *wire.Entry, p *progress, last *settlement, held *slots) {
-	r := s.rule(v, e.GetRule())
-	if r != nil && p.lacks(e, r.spec().Durable) && (e.GetSeq() == 0 || last.admits(&s.desk, v.once, e, p, s.now)) {
-		if held == nil {
-			held = new(slots)
-		}
-		s.desk.enter(r, e, s.now, held)
+func (s *StandIn) enter(v *view, g *guest, e *wire.Entry, p *progress, last *settlement) {
+	switch r := s.rule(v, e.GetRule()); {
+	case r == nil:
+	case e.GetSeq() == 0:
+		s.desk.enter(r, e, s.now, &g.slots)
+	case cmp.Or(e.GetAsked(), e.GetSeq()) > r.counted[g.id] && p.lacks(e, r.checkpointed(e)) && last.admits(&s.desk, v.once, e, p, s.now):
+		s.desk.enter(r, e, s.now, &g.slots)
 	}
 }
 

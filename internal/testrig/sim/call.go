@@ -29,7 +29,7 @@ type Call struct {
 	RetryAfter         time.Duration
 	Decided, Admitted  bool
 	Fallback           bool
-	StoodIn            bool // a stand-in had a part in the fallback
+	StandIn            string // the one that had a part in the fallback, if any
 	Unavailable        bool
 	Revision           uint64 // in force at the client
 }
@@ -96,7 +96,9 @@ func (c *Client) conclude(call *Call, asked *tokens.Call, waiter *wallet.Waiter)
 	now := c.world.now
 	call.Decided, call.DecidedAt, call.GoesAt = true, now, now
 	call.Admitted, call.Fallback, call.Unavailable = asked.Admitted(), asked.Fallback, asked.Unavailable
-	call.StoodIn = waiter.StoodIn()
+	if waiter.StoodIn() {
+		call.StandIn = c.wallet.StandingIn()
+	}
 	for _, claim := range asked.Claims {
 		call.GoesAt, call.RetryAfter = max(call.GoesAt, now+time.Duration(claim.Wait)), max(call.RetryAfter, time.Duration(claim.RetryAfter))
 		if claim.Charged && claim.Rule.Params.Slots() {

@@ -163,8 +163,8 @@ func (h *healthy) compare(call *Call) {
 	}
 	for i, r := range h.rules {
 		if k := h.idealOf(r, call); call.Admitted && !call.Peek {
-			if v := verdicts[i]; k.Idle(r.Params, now) && (!v.OK || call.GoesAt-call.DecidedAt < time.Duration(v.Wait)) {
-				k.Budget = limit.NewBudget(r.Params, int64(origin)) // the node had dropped it
+			if k.Idle(r.Params, now) && call.GoesAt == call.DecidedAt {
+				k.Budget = limit.NewBudget(r.Params, int64(origin)) // the node may have dropped it
 			}
 			k.Spend(r.Params, now, call.Count, verdicts[i].Wait)
 			if r.Params.Slots() {

@@ -148,15 +148,28 @@ func (r *keyRun) inTransit(c *Call) bool {
 	return slices.ContainsFunc(r.Moves, func(at time.Duration) bool { return (c.AskedAt-at).Abs() <= 4*r.Delay && at >= faultAt })
 }
 
+// unreplayed reports a grant of one stand-in that the next had not been told of when it
+// made one of its own. A client tells the stand-ins that it does not ask every 20 ms, and
+// notices that this is due at its next tick.
+func (r *keyRun) unreplayed(c *Call, calls []*Call) bool {
+	return c.StandIn != "" && slices.ContainsFunc(calls, func(next *Call) bool {
+		since := next.DecidedAt - c.DecidedAt
+		return next.StandIn != "" && next.StandIn != c.StandIn && since >= 0 && since <= 40*time.Millisecond+4*r.Delay
+	})
+}
+
 // allowed is the published bound on a key, given what one limiter allows and the calls in question.
 func (r *keyRun) allowed(one float64, calls []*Call) float64 {
 	bound := r.deciders * one
 	if r.kind == noNode {
 		// The limit among all clients, and one token each, on top of what nodes had granted.
 		bound += one + float64(len(r.Clients))
+		if r.params.MaxWait > 0 {
+			bound += float64(len(r.Clients)) * float64(r.largest-1) // each has a queue, which a call's tokens leave together
+		}
 	}
 	for _, c := range calls {
-		if r.inTransit(c) {
+		if r.inTransit(c) || r.unreplayed(c, calls) {
 			bound += float64(c.Count)
 		}
 	}

@@ -128,6 +128,7 @@ func (l *leader) nudge() {
 // stop ends the term and closes its streams.
 func (l *leader) stop() {
 	l.over = true
+	l.standIn.Inherit(l.now(), l.ledger)
 	for _, s := range l.streams {
 		if s.leader == l {
 			s.closeFromNode()

@@ -125,3 +125,63 @@ func TestALeaderWhoseClockIsAheadRefillsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAGrantOrADebtUnderAShortRuleOutlivesTheLeaderAndCountsOnce(t *testing.T) {
+	for _, wait := range []time.Duration{50 * time.Millisecond, 3 * time.Second} {
+		set := ruleSet(t, "limit: 10/s, mode: token-bucket, per: user")
+		w := New(Config{Delay: lan, StandIns: true}, set)
+		a, b := w.Join(set), w.Join(set)
+		w.Run(2 * time.Second)
+		a.Adjust("credited", limit.Adjustment{Kind: limit.AdjustGrant, Amount: 500}, "grant", func(bool) {})
+		w.Run(100 * time.Millisecond)
+		b.Ask(Call{Key: "credited", Count: 100})
+		charged, chargedAt := a.Settle("indebted", 5000, ""), w.Now()
+		if w.Run(wait); !*charged {
+			t.Fatal("the cost was not acknowledged")
+		}
+		w.KillLeader(time.Second)
+		for _, decider := range []string{"the stand-in", "the next leader"} {
+			w.Run(700 * time.Millisecond)
+			credited, indebted := b.Usage("credited"), b.Usage("indebted")
+			owed := 5000 - int64((w.Now()-chargedAt)/(100*time.Millisecond))
+			if w.Run(Timeout); credited.Remaining != 410 || indebted.Used < owed || indebted.Used > owed+10 {
+				t.Errorf("after %v %s has %+v and %+v, want 410 remaining and %d used", wait, decider, *credited, *indebted, owed)
+			}
+			w.Run(2 * time.Second)
+		}
+	}
+}
+
+func TestFairPartsDoNotWithholdWhatAResetOrAGrantFrees(t *testing.T) {
+	for _, adjustment := range []limit.Adjustment{{Kind: limit.AdjustReset}, {Kind: limit.AdjustGrant, Amount: 100}} {
+		w := fleet(t, "limit: 100/d", 2)
+		spend := func() {
+			for i := range 110 {
+				w.Clients[i%2].Ask(Call{})
+				w.Run(15 * time.Millisecond)
+			}
+		}
+		spend()
+		w.Clients[0].Adjust("", adjustment, "", func(bool) {})
+		w.Run(2 * time.Second)
+		if spend(); len(w.admissions()) != 200 {
+			t.Errorf("%+v: %d were admitted in all, want 200", adjustment, len(w.admissions()))
+		}
+	}
+}
+
+func TestALeaderThatWasCutOffStandsInWithAllThatItGranted(t *testing.T) {
+	set := ruleSet(t, "limit: 10/h, per: user")
+	w := New(Config{Delay: lan, StandIns: true}, set)
+	near, far := w.Join(set), w.Join(set)
+	w.Run(2 * time.Second)
+	far.Ask(Call{Key: "k", Count: 6})
+	near.Ask(Call{Key: "k", Count: 3})
+	w.Run(time.Millisecond)
+	w.Partition([]*Client{near}, 300*time.Millisecond, time.Second, 10*time.Second)
+	w.Run(2 * time.Second)
+	usage := near.Usage("k")
+	if w.Run(Timeout); usage.Used != 9 {
+		t.Errorf("it counts %d tokens, want 9", usage.Used)
+	}
+}
