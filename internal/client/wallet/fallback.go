@@ -170,7 +170,8 @@ func (w *Wallet) spendOwn(c *tokens.Claim, r *rule, o own) {
 	case r.shared != nil:
 		w.logShare(r, c, o)
 	default:
-		record := wire.NewRecord(r.Rule, c.Key, c.Terms, c.Stamp, c.Count)
+		// Its wait was in the client's own slower queue, and says nothing of the key's.
+		record := wire.NewRecord(r.Rule, c.Key, c.Terms, w.now+w.offset, c.Count)
 		w.append(&record)
 	}
 }

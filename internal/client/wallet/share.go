@@ -50,7 +50,11 @@ func (w *Wallet) shareOf(r *rule) share {
 func (w *Wallet) divisible(r *rule, c *tokens.Claim) bool {
 	s, n := w.shareOf(r), max(c.Count, 1)
 	switch {
-	case !s.reserved || c.Terms != "":
+	case c.Terms != "":
+		return false
+	case !s.reserved && (s.counted || !w.leader().welcomed):
+		// Beside a slow leader it keeps to the least share of a rate instead, since the
+		// stand-in could add a whole limit to what the others admit.
 		return false
 	case s.counted:
 		return s.tokens >= n

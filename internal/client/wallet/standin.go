@@ -157,7 +157,8 @@ func (w *Wallet) concludeStandIn(waiter *Waiter) {
 }
 
 // informs reports a stand-in that must know what the client spends. Beside a slow
-// leader that is the one it asks. With no leader it is each, since any may be next.
+// leader that is the one it asks. With no leader it is each, since any may be next,
+// and that lasts until the client follows a leader again.
 func (w *Wallet) informs(ch *channel) bool {
 	if w.closing && !w.mirrored {
 		// The goodbye lets the leader forget the client, so it would count a stand-in's report again.
@@ -166,7 +167,7 @@ func (w *Wallet) informs(ch *channel) bool {
 	// A leader that is slow now and then sends clients to the stand-in by turns, so
 	// their slots must stay counted there between two turns.
 	holding := ch == w.askedStandIn && len(w.slots) > 0 && w.now < w.askedStandInAt+slotMemory
-	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch == w.standIn()))
+	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch.listed || ch == w.standIn()))
 }
 
 func (w *Wallet) standInDue(ch *channel) bool {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/client/wallet"
@@ -30,6 +31,7 @@ type Call struct {
 	Decided, Admitted  bool
 	Fallback           bool
 	StandIn            string // the one that had a part in the fallback, if any
+	BesideLeader       bool   // some ledger was running meanwhile
 	Unavailable        bool
 	Revision           uint64 // in force at the client
 }
@@ -98,6 +100,7 @@ func (c *Client) conclude(call *Call, asked *tokens.Call, waiter *wallet.Waiter)
 	call.Admitted, call.Fallback, call.Unavailable = asked.Admitted(), asked.Fallback, asked.Unavailable
 	if waiter.StoodIn() {
 		call.StandIn = c.wallet.StandingIn()
+		call.BesideLeader = slices.ContainsFunc(c.world.terms, func(l *leader) bool { return !l.over && !l.dead })
 	}
 	for _, claim := range asked.Claims {
 		call.GoesAt, call.RetryAfter = max(call.GoesAt, now+time.Duration(claim.Wait)), max(call.RetryAfter, time.Duration(claim.RetryAfter))

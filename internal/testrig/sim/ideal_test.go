@@ -35,6 +35,10 @@ type ideal struct {
 	refusedAt time.Duration
 	busyAt    []time.Duration // the latest calls
 	goes      []*Call
+	// A pacer that refuses with nobody in its queue counts the pause as use, which warms
+	// it a little. A checkpoint leaves that out.
+	queuedUntil time.Duration
+	pressed     bool
 }
 
 func (h *healthy) fields() string {
@@ -138,7 +142,7 @@ func (h *healthy) compare(call *Call) {
 		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon))
 		// A key may get its warmth from a hashed budget, and has it by the numbers of when
 		// it was last asked. It is then held to the mode's bound alone.
-		if r.Params.Warms() && (h.maxKeys < 1000 || h.editedAt > 0) {
+		if r.Params.Warms() && (h.maxKeys < 1000 || h.editedAt > 0 || k.pressed) {
 			leased, excused = true, excused || !v.OK || k.Warmth(r.Params, now) > 1/r.ColdFactor+1e-6
 		}
 		if !v.OK || v.Remaining == 0 {
@@ -148,6 +152,7 @@ func (h *healthy) compare(call *Call) {
 		leased = leased || (!v.OK && !v.Never && k.Idle(r.Params, now))
 		if !v.OK && !call.Peek {
 			k.Refused(r.Params, now, v)
+			k.pressed = k.pressed || (r.Params.MaxWait > 0 && k.queuedUntil <= call.DecidedAt)
 		}
 		fits, verdicts = fits && v.OK, append(verdicts, v)
 	}
@@ -167,6 +172,7 @@ func (h *healthy) compare(call *Call) {
 				k.Budget = limit.NewBudget(r.Params, int64(origin)) // the node may have dropped it
 			}
 			k.Spend(r.Params, now, call.Count, verdicts[i].Wait)
+			k.queuedUntil = call.GoesAt
 			if r.Params.Slots() {
 				h.After(call.Lasts-2*time.Microsecond, func() { k.Refund(r.Params, int64(origin+h.Now()), now, call.Count) })
 			} else if leased && i == 0 {

@@ -40,7 +40,7 @@ func (w *World) elect() {
 		config.Hold = 0
 	}
 	l.ledger = ledger.New(config, l.clock(), l.store, w.sets)
-	w.leader, w.lastLeader = l, l.index
+	w.leader, w.lastLeader, w.terms = l, l.index, append(w.terms, l)
 	l.ledger.SetStandIns(w.standIns())
 	for _, c := range w.Clients {
 		if w.deposedAt-c.ReachedAt < Hold {

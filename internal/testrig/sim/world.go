@@ -67,7 +67,8 @@ type World struct {
 	revision   uint64
 	sets       map[string]*ledger.RuleSet
 	deposedAt  time.Duration
-	leader     *leader // the one that can commit; nil during an election
+	leader     *leader   // the one that can commit; nil during an election
+	terms      []*leader // all so far
 }
 
 // New returns a world that has a leader and the given rules.
