@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/coverage"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
 )
@@ -26,16 +27,19 @@ func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Dec
 		how.settles = req.Costs != nil
 	}
 	route := x.route(req.Resource)
-	if route == nil && len(x.patterns)+len(x.defaultBreakers) == 0 && x.system == nil {
-		c.countUncovered(req, nil)
-		d.Allowed = true
-		return
+	var patterns []*pattern
+	if route == nil {
+		if patterns = x.fromFirstMatch(req.Resource); len(patterns)+len(x.defaultBreakers) == 0 && x.system == nil {
+			coverage.Count(&c.uncovered, req.Resource)
+			d.Allowed = true
+			return
+		}
 	}
 	d.at = c.clock()
 	how.usual = plain && !how.peek && !how.undoable
 	if route == nil {
 		var buffer [4]*rule
-		s := x.gather(selection{rules: buffer[:0]}, req.Resource)
+		s := x.gather(selection{rules: buffer[:0]}, patterns, req.Resource)
 		c.decideAll(ctx, x, &s, req, count, how, d)
 		return
 	}

@@ -49,7 +49,7 @@ func (x *index) selected(resource string) selection {
 	if r := x.route(resource); r != nil {
 		return r.selection
 	}
-	return x.gather(selection{}, resource)
+	return x.gather(selection{}, x.fromFirstMatch(resource), resource)
 }
 
 func (x *index) matches(req *Request) (matches []Match) {

@@ -122,7 +122,7 @@ func (x *index) route(resource string) *route {
 }
 
 func (x *index) complete(r *route, resource string) {
-	r.selection = x.gather(r.selection, resource)
+	r.selection = x.gather(r.selection, x.fromFirstMatch(resource), resource)
 	if len(r.rules) != 1 || len(r.counted)+len(r.breakers)+len(r.access) > 0 || x.system != nil || x.provisional {
 		return
 	}
@@ -134,10 +134,20 @@ func (x *index) complete(r *route, resource string) {
 	}
 }
 
-// gather adds to s what patterns and defaults select for a resource.
-func (x *index) gather(s selection, resource string) selection {
-	for _, p := range x.patterns {
+// fromFirstMatch returns the patterns from the first that matches a resource, or none.
+func (x *index) fromFirstMatch(resource string) []*pattern {
+	for i, p := range x.patterns {
 		if p.Matches(resource) {
+			return x.patterns[i:]
+		}
+	}
+	return nil
+}
+
+// gather adds to s what defaults and the patterns of fromFirstMatch select for a resource.
+func (x *index) gather(s selection, patterns []*pattern, resource string) selection {
+	for i, p := range patterns {
+		if i == 0 || p.Matches(resource) {
 			s.rules = append(s.rules, p.rules...)
 			s.breakers = append(s.breakers, p.breakers...)
 			s.access = append(s.access, p.access...)

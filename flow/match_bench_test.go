@@ -65,11 +65,11 @@ func BenchmarkUncovered(b *testing.B) {
 		covered[i] = fmt.Sprintf("/u/%s", "covered")
 	}
 	for _, c := range []struct {
-		name      string
-		resources []string
-	}{{"with-rule", covered}, {"distinct-names", flood}} {
+		name, more string
+		resources  []string
+	}{{"with-rule", "", covered}, {"distinct-names", "", flood}, {"distinct-names-beside-a-pattern", ", {pattern: api-.*, limit: 1/s}", flood}} {
 		b.Run(c.name, func(b *testing.B) {
-			ctl, ctx := live(b, "rules: [{resource: /u/covered, limit: 1000000000/s}]"), context.Background()
+			ctl, ctx := live(b, "rules: [{resource: /u/covered, limit: 1000000000/s}"+c.more+"]"), context.Background()
 			coverage.Drain(ctl) // it counts from now on, as when it reports to a cluster
 			before := heapInUse()
 			for i := 0; b.Loop(); i++ {
