@@ -8,7 +8,7 @@ import "time"
 type Rule struct {
 	// Name identifies the rule in decisions and metrics, and what the rule has
 	// spent follows it through edits. It defaults to a name derived from what
-	// the rule selects, its mode and its window.
+	// the rule selects, its unit, its mode and its window.
 	Name string
 	// Description is for people, and changes no decision.
 	Description string

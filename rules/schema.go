@@ -11,8 +11,8 @@ import (
 const schemaKey = "$schema"
 
 // Schema returns a JSON Schema (draft 7) of the native format, with which an editor
-// can complete and check a rule file. It accepts every file that [Parse] does. It
-// knows each field's form, and not which fields go together.
+// can complete and check a rule file. It accepts every native file that [Parse] does.
+// It knows each field's form, and not which fields go together.
 func Schema() []byte {
 	section := func(help string, r record) object {
 		return object{"description": help, "type": []string{"array", "null"}, "items": recordSchema(r)}

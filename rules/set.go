@@ -16,6 +16,7 @@ const DefaultNamespace = "default"
 // A Set is all the rules of one namespace. It is accepted or refused whole.
 // Names are unique across its rules, breakers and access lists.
 type Set struct {
+	// Namespace defaults to DefaultNamespace, or to that of the client which is given the set.
 	Namespace string
 	Rules     []Rule
 	Breakers  []Breaker

@@ -2,6 +2,14 @@
 // its controller keeps limits together with the rest of the fleet. The client
 // follows the leader, receives rules, and falls back when no server answers.
 // It does not pull in Raft.
+//
+//	client, err := tokenclient.New(tokenclient.Config{Servers: []string{"127.0.0.1:7410"}})
+//	if err != nil {
+//		return err
+//	}
+//	defer client.Close()
+//	d := client.Controller().Acquire(ctx, flow.Request{Resource: "checkout"})
+//	defer d.Done(nil)
 package tokenclient
 
 import (
@@ -76,14 +84,15 @@ func New(config Config) (*Client, error) {
 func (c *Client) Controller() *flow.Controller { return c.link.Controller() }
 
 // ErrNoRules means that the client has rules from its Config or its cache, and
-// the cluster has none in their namespace. They are kept by fallback alone, in
-// each process apart, until rules are pushed.
+// the cluster has none in their namespace. Until rules are pushed, each process
+// keeps those limits by itself, as it would in an outage.
 var ErrNoRules = errors.New("the cluster has no rules")
 
 // WaitReady returns nil once the client is connected and has the cluster's rules,
 // in each namespace that it uses. It returns an error when ctx ends or the client
 // is closed, and one that matches [ErrNoRules] as soon as that is known.
-// Decisions work without it.
+// A client with no rules of its own is ready also in a namespace that has none,
+// and admits everything there. Decisions work without it.
 func (c *Client) WaitReady(ctx context.Context) error {
 	for name, l := range c.links.all() {
 		if err := l.WaitReady(ctx); err != nil {

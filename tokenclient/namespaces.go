@@ -21,8 +21,8 @@ const maxNamespaces = 256
 // client's servers and credentials, and is closed with it. Config.Rules do not
 // apply to it, and its cache is Config.CacheFile with "." and its name appended.
 //
-// It never waits for a server. It fails for an invalid name, past 256 namespaces,
-// and for a new namespace after [Client.Close].
+// An empty name means the client's own. It never waits for a server. It fails for an
+// invalid name, past 256 namespaces, and for a new namespace after [Client.Close].
 func (c *Client) ControllerFor(name string) (*flow.Controller, error) {
 	if name == "" {
 		return c.Controller(), nil

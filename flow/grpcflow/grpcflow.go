@@ -10,7 +10,7 @@
 // "ip", with no option: they are read when it asks.
 //
 // A refusal is RESOURCE_EXHAUSTED with a google.rpc.RetryInfo detail, which a call that
-// can never fit lacks, or PERMISSION_DENIED from an access rule. In the process that refused, the error
+// can never fit lacks, or PERMISSION_DENIED from an access list. In the process that refused, the error
 // also matches [flow.ErrRefused]. Breakers count UNKNOWN, DEADLINE_EXCEEDED,
 // INTERNAL, UNAVAILABLE, DATA_LOSS and panics as failures.
 package grpcflow

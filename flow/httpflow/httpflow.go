@@ -8,6 +8,7 @@
 //
 // A rule can name the labels "method", "path", "host", "ip", "header.NAME",
 // "query.NAME" and "cookie.NAME" with no option: they are read when it asks.
+// Behind a proxy, "ip" needs [TrustedProxies].
 package httpflow
 
 import (
@@ -27,11 +28,13 @@ var errFailed = errors.New("httpflow: the request failed")
 // returns. A 5xx status or a panic counts as a failure for breakers, and the
 // panic goes on up.
 //
-// A refusal is 429 with Retry-After, or 403 from an access rule. Responses that
+// A refusal is 429 with Retry-After, which a request that can never fit lacks. An
+// access list refuses with 403, and an invalid cost or limit with 400. Responses that
 // a rule's limit applied to carry RateLimit and RateLimit-Policy.
 //
 // The route pattern is that of next if it is an *http.ServeMux, and otherwise
-// the request's Pattern. A request with no route is named like "GET *".
+// the request's Pattern. A request with no route is named like "GET *". A HEAD
+// is named as a GET, unless its route or a rule is for HEAD in particular.
 func Handler(ctl *flow.Controller, next http.Handler, opts ...Option) http.Handler {
 	return &handler{ctl: ctl, next: next, config: newConfig(opts)}
 }

@@ -96,7 +96,7 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 		"serve --token x --listen 127.0.0.1:0": "--tokens-file",
 		"replay --rules a --clients 0 b":       "at least 1",
 		"credentials directory --days 0":       "--days",
-		"rules push a --revert-after 30":    "--revert-after",
+		"rules push a --revert-after 30":       "--revert-after",
 	} {
 		args := strings.Fields(line)
 		if args[0] != "serve" {
