@@ -236,7 +236,7 @@ func (s step) lostValues(ownRule bool) []foreign.Choice {
 
 // choice returns what matches the values of one of the rivals.
 func (r *rivals) choice(n *node) foreign.Choice {
-	if _, isAddress := label.ParseRange(n.value); n.exact() && !(isAddress && r.ports) {
+	if _, isAddress := label.ParseRange(n.value); n.exact() && (!isAddress || !r.ports) {
 		return foreign.Exactly(n.value)
 	}
 	return foreign.Choice{Pattern: strings.ReplaceAll(regexp.QuoteMeta(n.value), `\*`, ".*")}

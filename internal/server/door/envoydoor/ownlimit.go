@@ -76,7 +76,7 @@ func matchesOnly(r *rules.Rule, name, value string) bool {
 		return false
 	case named:
 		_, isRange := label.ParseRange(text)
-		return len(patterns) == 0 && !(isRange && strings.Contains(text, "/"))
+		return len(patterns) == 0 && (!isRange || !strings.Contains(text, "/"))
 	default:
 		return len(patterns) == 1 && patterns[0] == regexp.QuoteMeta(value)
 	}
