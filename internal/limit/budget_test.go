@@ -18,9 +18,9 @@ func countingRules() []string {
 	}
 }
 
-func adjust(t *testing.T, b *Budget, p *Params, now int64, kind AdjustKind, amount int64) {
+func adjust(t *testing.T, b *Budget, p *Params, kind AdjustKind, amount int64) {
 	t.Helper()
-	if err := b.Adjust(p, now, Adjustment{kind, amount}); err != nil {
+	if err := b.Adjust(p, start, Adjustment{kind, amount}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -80,21 +80,21 @@ func TestAdjustments(t *testing.T) {
 		p := params(t, fields)
 		b := NewBudget(p, start)
 		take(b, p, start, 8)
-		adjust(t, b, p, start, AdjustGrant, 20)
+		adjust(t, b, p, AdjustGrant, 20)
 		wantTokens(t, fields+", after a grant", b, p, start, 22)
 		if v := b.Check(p, start, Ask{Count: 22}); !v.OK {
 			t.Errorf("%s: all of the grant in one call gets %+v", fields, v)
 		}
-		adjust(t, b, p, start, AdjustBlock, minute)
-		adjust(t, b, p, start, AdjustBlock, second)
+		adjust(t, b, p, AdjustBlock, minute)
+		adjust(t, b, p, AdjustBlock, second)
 		if v := b.Check(p, start, Ask{Count: 1}); !v.Blocked || v.RetryAfter != minute || b.Idle(p, start) {
 			t.Errorf("%s: %+v while blocked for a minute", fields, v)
 		}
 		wantTokens(t, fields+", when the block has ended", b, p, start+minute, 22)
-		adjust(t, b, p, start, AdjustUnblock, 0)
+		adjust(t, b, p, AdjustUnblock, 0)
 		wantTokens(t, fields+", unblocked", b, p, start, 22)
-		adjust(t, b, p, start, AdjustBlock, minute)
-		adjust(t, b, p, start, AdjustReset, 0)
+		adjust(t, b, p, AdjustBlock, minute)
+		adjust(t, b, p, AdjustReset, 0)
 		wantTokens(t, fields+", after a reset", b, p, start, 10)
 	}
 }
@@ -218,7 +218,7 @@ func TestBlocksTermsAndPeriodsAreStored(t *testing.T) {
 	p := r.For("", terms)
 	b := NewBudget(p, start)
 	take(b, p, start, 7)
-	adjust(t, b, p, start, AdjustBlock, hour)
+	adjust(t, b, p, AdjustBlock, hour)
 	stored := b.Encode(nil)
 	if twin := clone(t, b); twin.Terms() != terms || twin.Usage(p, start) != b.Usage(p, start) {
 		t.Errorf("stored as %q and %+v, want %q and %+v", twin.Terms(), twin.Usage(p, start), terms, b.Usage(p, start))
@@ -292,6 +292,6 @@ func TestAResetEndsABanAndLeavesSlots(t *testing.T) {
 	take(b, p, start, 1)
 	b.Refused(p, start, b.Check(p, start, Ask{Count: 2}))
 	wantTokens(t, "during the ban", b, p, start, 0)
-	adjust(t, b, p, start, AdjustReset, 0)
+	adjust(t, b, p, AdjustReset, 0)
 	wantTokens(t, "after the reset", b, p, start, 1)
 }

@@ -83,9 +83,9 @@ func (c caller) used(node int, rule string, want int64) {
 	}
 }
 
-func (c caller) awaitUsed(node int, rule string, want int64) {
+func (c caller) awaitFreeStreams(node int) {
 	c.Helper()
-	trio.Eventually(c, fmt.Sprint(rule, " has used ", want), func() bool { return c.usage(node, c.chat(), rule) == want })
+	trio.Eventually(c, "no stream is held", func() bool { return c.usage(node, c.chat(), "streams") == 0 })
 }
 
 func TestQuotasOnThreeNodes(t *testing.T) {
@@ -124,7 +124,7 @@ func anyNodeSettlesOnce(c caller) {
 			c.used(node, "tokens", 300*int64(issuer+1))
 		}
 		c.used(issuer, "own", 300)
-		c.awaitUsed(issuer+2, "streams", 0)
+		c.awaitFreeStreams(issuer+2)
 	}
 
 	exact := c.admitted(0, c.chat(`"costs": {"tokens": 100}`))
@@ -187,7 +187,7 @@ func slotsAreHeldAcrossNodes(c caller) {
 	for _, ticket := range tickets {
 		c.done(0, ticket, `"failed": false`).Is(c, 200, `"was_open":true`)
 	}
-	c.awaitUsed(1, "streams", 0)
+	c.awaitFreeStreams(1)
 }
 
 func checksAreNeverRefused(c caller) {
@@ -206,7 +206,7 @@ func checksAreNeverRefused(c caller) {
 
 func lapsedTicket(c caller) {
 	ticket := c.admitted(0, c.chat(`"costs": {"tokens": 2000}, "ttl": "1ms"`))
-	c.awaitUsed(1, "streams", 0)
+	c.awaitFreeStreams(1)
 	c.used(1, "tokens", 2000)
 	trio.Send(c, "GET", "http://"+c.Addrs[0]+"/metrics", "", "Authorization", "Bearer "+viewerToken).
 		Is(c, 200, `sluice_tickets_lapsed_total{sluice_namespace="llm"} 1`, `sluice_tickets_open{sluice_namespace="llm"} 0`)
@@ -317,7 +317,7 @@ func ticketOutlivesItsNode(c caller) {
 		}
 	}
 	c.used(leader+1, "tokens", 700)
-	c.awaitUsed(leader+2, "streams", 0)
+	c.awaitFreeStreams(leader+2)
 	if reply := c.post(leader+1, "/v1/renew", fmt.Sprintf(`{"ticket": %q}`, open)); reply.Code != 503 && reply.Code != 410 {
 		c.Errorf("renewing got %d %s", reply.Code, reply.Body)
 	}
