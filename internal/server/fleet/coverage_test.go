@@ -9,10 +9,10 @@ import (
 	"github.com/sluice/sluice/internal/wire"
 )
 
-// send has one client of a namespace make this report every second.
-func (s *story) send(seconds int, namespace string, r *wire.Report) {
+// send has one client make this report every second.
+func (s *story) send(seconds int, r *wire.Report) {
 	for range seconds {
-		s.report(s.now+second, namespace, "b", r)
+		s.report(s.now+second, "shop", "b", r)
 		s.run(1)
 	}
 }
@@ -20,7 +20,7 @@ func (s *story) send(seconds int, namespace string, r *wire.Report) {
 func TestUncoveredResourcesStayInViewUntilTheyHaveARuleOrGoQuiet(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 1/s}")
 	report := &wire.Report{UncoveredRequests: 35, Uncovered: []*wire.NameCount{{Name: "search", Requests: 20}, {Name: "cart", Requests: 10}}}
-	s.send(150, "shop", report)
+	s.send(150, report)
 	o := s.view()
 	if len(o.Uncovered) != 2 || o.Uncovered[0].Name != "search" {
 		t.Fatalf("uncovered = %v", o.Uncovered)
@@ -75,7 +75,7 @@ func TestIdleRulesAndMissingLabels(t *testing.T) {
 	want(nil, []string{"c"})
 	s.wantAlerts("label-missing: c has seen only requests that lack the label user, so it limits none of them.")
 
-	s.send(1, "shop", &wire.Report{Rules: []*wire.RuleReport{{Name: "c", Admitted: 1}}}) // another client does send it
+	s.send(1, &wire.Report{Rules: []*wire.RuleReport{{Name: "c", Admitted: 1}}}) // another client does send it
 	s.run(590, unlabelled)
 	want(nil, nil)
 	s.run(20, unlabelled)
@@ -119,7 +119,7 @@ func TestKeysAndOverflow(t *testing.T) {
 
 func TestLostRecordsAreCountedAndAlerted(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 9/h}")
-	s.send(2, "shop", &wire.Report{LostRecords: 512})
+	s.send(2, &wire.Report{LostRecords: 512})
 	s.run(590)
 	s.wantAlerts("spending-lost: Clients dropped 1024 records of spending from full logs, so some keys may get those tokens again.")
 	s.run(20)
@@ -132,12 +132,12 @@ func TestLostRecordsAreCountedAndAlerted(t *testing.T) {
 func TestAlertsFromNodes(t *testing.T) {
 	s := newStory(t, "{resource: a, limit: 9/s}")
 	s.clients = []Client{{ID: "b", Node: "n2:7410", Connected: true, Revision: 1}}
-	s.send(1, "shop", &wire.Report{ClockSkewNs: int64(900 * time.Millisecond), StandIn: "n3:7410"})
+	s.send(1, &wire.Report{ClockSkewNs: int64(900 * time.Millisecond), StandIn: "n3:7410"})
 	s.wantAlerts()
 	if got := s.view().Clients[0].StandIn; got != "n3:7410" || !slices.Equal(s.view().StandIns, []string{got}) {
 		t.Errorf("the stand-in is %q, of %q", got, s.view().StandIns)
 	}
-	s.send(1, "shop", &wire.Report{ClockSkewNs: int64(-time.Hour), Notices: []*wire.RuleNotice{{Rule: "a", Summary: "no slots here"}}})
+	s.send(1, &wire.Report{ClockSkewNs: int64(-time.Hour), Notices: []*wire.RuleNotice{{Rule: "a", Summary: "no slots here"}}})
 	s.wantAlerts("clock-skew: The clock differs from the cluster's time on n2:7410 (1h0m0s behind).", "not-enforced: a is not enforced: no slots here.")
 	s.run(61)
 	s.wantAlerts()
