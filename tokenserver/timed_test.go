@@ -13,7 +13,7 @@ import (
 func TestTimedChangesByHTTP(t *testing.T) {
 	node := single(t, Config{Rules: perHour(10)})
 	expect(t, node, "PATCH /v1/rules/checkout?revert_after=1h&author=oncall", `{"disabled": true}`, http.StatusOK, `"revert_at"`)
-	expect(t, node, "PUT /v1/rules/login?revert_after=2h", `{"resource": "login", "limit": "5/m"}`, http.StatusOK)
+	expect(t, node, "PUT /v1/rules/login?revert_after=2d", `{"resource": "login", "limit": "5/m"}`, http.StatusOK)
 	for _, repeated := range []string{`"repeated":false`, `"repeated":true`} {
 		expect(t, node, "PUT /v1/rules/sms?request_id=1&if_revision=3", `{"resource": "sms", "limit": "5/m"}`, http.StatusOK,
 			`"revision":4`, `"revert_cancelled":false`, repeated)

@@ -87,6 +87,14 @@ func timedChangesAmongAlerts(browser context.Context, t *testing.T) {
 	p.hides("#pending .notice")
 	n.wantAdmits(name, false)
 	n.wantAdmits("extra", false)
+
+	for i, after := range []time.Duration{time.Hour, 2 * time.Hour} {
+		_, err := n.admin.SetRule(t.Context(), rules.Rule{Resource: "extra", Limit: rules.Limit{Count: float64(i + 1), Window: time.Second}}, admin.Change{RevertAfter: after})
+		check(t, err)
+	}
+	p.poll()
+	p.sees("#pending", "extra will be reverted in 60 min, except what revision 7 holds for longer.")
+	p.sees("#pending", "extra will be reverted in 2 h.")
 }
 
 func fromFirstRuleToLast(browser context.Context, t *testing.T) {
