@@ -77,3 +77,15 @@ func TestAStrangersCompressedHealthCheckIsNotUnpacked(t *testing.T) {
 		}
 	}
 }
+
+func TestAProbeWithNoTokenKeepsItsConnectionThroughManyChecks(t *testing.T) {
+	logger, log := newLog(t)
+	node := single(t, Config{Tokens: "admin " + adminToken, Logger: logger})
+	health := grpc_health_v1.NewHealthClient(connWith(t, node, ""))
+	for range 1200 { // if they stayed charged as calls in progress, these would be over the limit
+		must(health.Check(patient(t), &grpc_health_v1.HealthCheckRequest{}))(t)
+	}
+	if strings.Contains(log.String(), "at a limit") {
+		t.Error("the node closed the probe's connection")
+	}
+}

@@ -19,6 +19,7 @@ func RegisterHealth(server grpc.ServiceRegistrar, health grpc_health_v1.HealthSe
 	service.Methods, service.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, method := range service.Methods {
 		service.Methods[i].Handler = func(server any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+			defer handlerReturned(ctx)
 			if err := refuseCompressed(ctx); err != nil {
 				return nil, err
 			}

@@ -13,7 +13,19 @@ import (
 
 // callCost is what a stranger is charged for a gRPC call, beside its metadata. HTTP/2
 // compresses headers, so a call that keeps a goroutine can be a few bytes on the wire.
-const callCost = 1 << 10
+// Once its handler has returned, handlerCost of that is given back. The rest stands for
+// an answer that may never be read.
+const (
+	callCost    = 4 << 10
+	handlerCost = 3 << 10
+)
+
+// handlerReturned gives a stranger back what its call's goroutine was charged.
+func handlerReturned(ctx context.Context) {
+	if p, ok := peer.FromContext(ctx); ok && callerOf(ctx).refusal != nil {
+		host.ConnOf(p.LocalAddr).Charge(-handlerCost)
+	}
+}
 
 // accountRPC tells the node's port who has called on a connection.
 func accountRPC(ctx context.Context, c *caller, md metadata.MD) {

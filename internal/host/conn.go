@@ -9,6 +9,7 @@ type Conn interface {
 	// Trust moves the connection out of the strangers' room. It is cheap to repeat.
 	Trust()
 	// Charge counts memory that a stranger's connection costs beyond what it sent.
+	// A negative number gives back an earlier charge.
 	Charge(bytes int)
 }
 

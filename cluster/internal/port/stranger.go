@@ -16,7 +16,7 @@ import (
 // sixteenth of the limit is closed sooner, between two calls.
 const (
 	retireAtPart = 16
-	betweenCalls = 400 * time.Millisecond
+	betweenCalls = 250 * time.Millisecond // half the interval of the Envoy example's checks
 )
 
 // An answer that its caller does not read stays in the kernel, which keeps megabytes for
