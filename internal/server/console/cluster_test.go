@@ -87,6 +87,8 @@ func standInWithoutAQuorum(browser context.Context, t *testing.T) {
 	p.sees("#alerts", last.Addr()+" is deciding in the leader's place.")
 	p.sees("#nodes tr:has(.tag.warning)", last.Addr())
 	last.wantAdmitsUser("login", "ann", false)
+	p.click("#tab-rules")
+	p.until(`document.querySelector("#detail-actions a")?.innerText === "Keys"`) // and no count of 0
 
 	p.click("#tab-keys")
 	p.search("ann")

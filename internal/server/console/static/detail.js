@@ -37,7 +37,7 @@ export class DetailPanel {
     part("detail-gone").hidden = !!detail;
     part("detail-found").hidden = !detail;
     fill(part("detail-switch"), !!detail && this.#switch(name, !detail.rule.disabled, scene.mayChange));
-    if (detail) this.#draw(detail, definition ?? {}, scene.address.span);
+    if (detail) this.#draw(detail, definition ?? {}, scene);
     // On a narrow screen the panel is above the list, which the user may have scrolled.
     const above = getComputedStyle(this.#panel).position === "static";
     if (above && chosen && chosen !== this.#revealed && !part("rules").matches(":has(:focus-visible)")) this.#panel.scrollIntoView();
@@ -57,9 +57,9 @@ export class DetailPanel {
   /**
    * @param {Detail} detail
    * @param {Definition} definition
-   * @param {string} chosenSpan
+   * @param {Scene} scene
    */
-  #draw({ rule, clients, minute, history }, definition, chosenSpan) {
+  #draw({ rule, clients, minute, history }, definition, { address: { span: chosenSpan }, overview }) {
     // A new leader's few points would be lost in a chart of ten minutes.
     const short = chosenSpan ? chosenSpan === "minute" : history.admitted.length < 24;
     part("span-minute").ariaPressed = String(short);
@@ -72,8 +72,9 @@ export class DetailPanel {
       rankKeys("top-offered", "Busiest keys", rule.top_keys, rule),
       describeFields(definition),
       rankShares(clients));
+    const keys = overview.leader ? `Keys (${amount(Number(rule.keys))})` : "Keys"; // only a leader counts them
     fill(part("detail-actions"),
-      rule.scope !== "local" && link("button", rule.per.length > 0 ? `Keys (${amount(Number(rule.keys))})` : "Use", { view: "keys", under: rule.name, key: "" }),
+      rule.scope !== "local" && link("button", rule.per.length > 0 ? keys : "Use", { view: "keys", under: rule.name, key: "" }),
       button("admin delete", "Delete", () => this.#review.offer(deleteRule(rule.name)), `Delete ${rule.name}`));
   }
 }
