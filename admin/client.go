@@ -1,5 +1,9 @@
 // Package admin changes the rules of a Sluice cluster and looks after its keys and
 // nodes. It is what the sluice command uses, and does not pull in Raft.
+//
+// Get a [Client] from [Dial], or from the Admin method of a token client or a node.
+// Any node takes any call, and passes it to the leader. Each change of rules makes a
+// numbered revision, and a [Change] gives its namespace, reason and other options.
 package admin
 
 import (

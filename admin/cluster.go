@@ -34,8 +34,8 @@ func (c *Client) TransferLeadership(ctx context.Context, member string) (leader 
 	return r.GetLeader(), toError(err)
 }
 
-// Backup writes the cluster's rules, history and checkpoints to w. After an
-// error, what was written is of no use.
+// Backup writes the cluster's rules, history, pending reverts and stored keys
+// to w. After an error, what was written is of no use.
 func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -57,8 +57,8 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	}
 }
 
-// Restore replaces the cluster's rules, history and checkpoints with a backup.
-// A damaged backup is refused, and changes nothing.
+// Restore replaces all that [Client.Backup] writes, so what was spent or changed
+// since the backup is forgotten. A damaged backup is refused, and changes nothing.
 func (c *Client) Restore(ctx context.Context, r io.Reader) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

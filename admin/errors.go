@@ -13,7 +13,7 @@ import (
 var (
 	// ErrConflict means that Change.IfRevision is no longer the current revision.
 	ErrConflict = errors.New("the rules have changed meanwhile")
-	// ErrNotFound means that there is no such revision, rule or member.
+	// ErrNotFound means that there is no such revision, pending revert, rule or member.
 	ErrNotFound = errors.New("not found")
 	// ErrUnavailable means that no node or no leader answered. A change may
 	// have been made all the same.

@@ -117,8 +117,10 @@ func (c *Client) Key(ctx context.Context, namespace, rule, key string) (*KeyUsag
 	return &KeyUsage{Rules: each(r.Rules, toUsage), Stale: r.Stale}, nil
 }
 
-// Reset forgets what a key has spent under a rule, and ends its ban. A rule
-// without `per` takes the empty key. Like every change of a key, it returns the
+// Reset forgets what a key has spent or been granted under a rule, and ends its
+// ban or block. A rule without `per` takes the empty key.
+//
+// Like every change of a key, it returns the
 // key's usage once the change is committed and in force on connected clients,
 // and fails with [ErrUnavailable] without a leader.
 func (c *Client) Reset(ctx context.Context, rule, key string, change KeyChange) (*Usage, error) {

@@ -46,7 +46,8 @@ type Config struct {
 	Rules *rules.Set
 	// Name is how status lists this process among the clients.
 	Name string
-	// Timeout is the longest that a decision waits for the leader. Default 50 ms.
+	// Timeout is the longest that a decision waits for the leader, and then for the
+	// node that stands in for it, in all. Default 50 ms.
 	// Under a strict rule it waits until its context's deadline, or 2 s without one.
 	Timeout time.Duration
 	// ExpectedNodes divides each limit while a process that started during an

@@ -2,6 +2,12 @@
 // application, which then calls [Node.Controller], or alone, as "sluice serve"
 // does. The nodes replicate the rules with Raft, and their leader grants the
 // tokens that make one limit hold across a fleet.
+//
+// Call [Start] with the same Peers on three or five processes, each with a
+// DataDir of its own. Any further process should use package tokenclient.
+//
+// A damaged file or a full disk never ends the program. [Start] fails, or the
+// running node closes [Node.Done] and its controller goes on as a client.
 package tokenserver
 
 import (
@@ -121,8 +127,9 @@ func (n *Node) Override(set *rules.Set, ttl time.Duration) error {
 }
 
 // Done is closed when the node stops being a member: after [Node.Close], or by
-// itself, as when its disk is full or the log is of a newer version. The
-// controller goes on deciding, and Close must still be called.
+// itself, as when its disk is full or a stored file is damaged. Its port then
+// closes, and [Node.Admin] and [Node.PushRules] can change nothing. Its controller
+// goes on as a client of the other nodes, and Close must still be called.
 func (n *Node) Done() <-chan struct{} { return n.life.Done() }
 
 // Err says why the node stopped, or is nil while it runs.
@@ -153,7 +160,7 @@ func (n *Node) shutDown() error {
 
 // Recover is the last resort when most voters are lost for good. It turns the
 // data directory of a stopped node into a new cluster of one, with the rules
-// that this node had. Other nodes must then join with empty directories.
+// and keys that this node had. Other nodes must then join with empty directories.
 func Recover(dataDir string) error {
 	return cluster.Recover(dataDir, newMachine())
 }
