@@ -68,7 +68,7 @@ func routeTable() map[string]route {
 		"GET /readyz":                         {everyCaller, "/readyz", ""},
 		"POST /v1/acquire":                    {shopClients, "/v1/acquire", `{"namespace":"shop","resource":"checkout"}`},
 		"GET /v1/forward-auth":                {shopClients, "/v1/forward-auth?namespace=shop&resource=checkout", ""},
-		"GET /v1/auth-request":                {shopClients, "/v1/auth-request?namespace=shop&resource=checkout", ""},
+		"GET /v1/auth-request":                {shopClients, "/v1/auth-request?namespace=shop&resource=free", ""}, // checkout is blocked at times, which is also a 403
 		"GET /v1/wait/{ms}":                   {anyClient, "/v1/wait/0", ""},
 		"GET /healthcheck":                    {everyCaller, "/healthcheck", ""},
 		"POST /json":                          {shopClients, "/json", `{"domain":"shop"}`},

@@ -36,7 +36,7 @@ func (take snapshots) Collect(out chan<- prometheus.Metric) {
 }
 
 func collectCoverage(out chan<- prometheus.Metric, ns *fleet.NamespaceSnapshot) {
-	uncovered := nameRate("uncovered_rate", "Requests a second for one of the busiest resources that no rule names.", namespaceLabel, "resource")
+	uncovered := nameRate("uncovered_rate", "Requests a second for one of the busiest resources that no rule matches.", namespaceLabel, "resource")
 	for _, n := range steady(ns.Uncovered) {
 		uncovered.Collect(out, n, ns.Name, n.Name)
 	}
@@ -91,7 +91,7 @@ func fleetFamilies() *family.Group[*fleet.NamespaceSnapshot] {
 		Gauge("clients_overridden", "Clients whose rules a local override replaces.", func(n ns) float64 { return float64(n.Overridden) }).
 		Gauge("breakers_open", "Open and half-open breakers, summed over clients.", func(n ns) float64 { return float64(n.OpenBreakers) }).
 		Counter("lost_records_total", "Records of spending that clients' full logs dropped before they were committed.", func(n ns) float64 { return float64(n.LostRecords) }).
-		Counter("uncovered_requests_total", "Requests for resources that no rule names.", func(n ns) float64 { return float64(n.UncoveredTotal) })
+		Counter("uncovered_requests_total", "Requests for resources that no rule matches.", func(n ns) float64 { return float64(n.UncoveredTotal) })
 }
 
 func ruleFamilies() *family.Group[*fleet.RuleSnapshot] {

@@ -3,7 +3,7 @@ import { button, el, fill, link, part, table } from "./dom.js";
 import { rate } from "./format.js";
 
 /**
- * Shows the traffic that nothing limits: resources that no rule names, and namespaces without rules.
+ * Shows the traffic that nothing limits: resources that no rule matches, and namespaces without rules.
  * @param {Scene} scene
  * @param {(resource: string) => void} addRule
  */
