@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"crypto/rand"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -90,6 +91,6 @@ func toNamespace(n *api.NamespaceStatus) Namespace {
 func toClient(c *api.ClientStatus) ClientStatus {
 	return ClientStatus{
 		ID: c.Id, Name: c.Name, Node: c.Node, Door: c.Door,
-		Connected: c.Connected, Fallback: c.Fallback, Revision: c.Revision, TooOldFor: c.TooOldFor,
+		Connected: c.Connected, Fallback: c.Fallback, Revision: c.Revision, TooOldFor: strings.Join(c.TooOldFor, ", "),
 	}
 }

@@ -179,7 +179,7 @@ type ClientStatus struct {
 	Connected bool   `json:"connected"`
 	Fallback  bool   `json:"fallback"`
 	Revision  uint64 `json:"revision"`
-	// TooOldFor names what the current rules use that the client's version lacks.
+	// TooOldFor names what the current rules use that the client's version lacks, with commas between.
 	// It keeps its earlier rules if it cannot read these, and reads an address range as text.
-	TooOldFor []string `json:"too_old_for,omitempty"`
+	TooOldFor string `json:"too_old_for,omitempty"`
 }

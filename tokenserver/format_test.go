@@ -80,7 +80,7 @@ func TestAClientOfTheFirstReleaseIsNamedWithWhatItLacks(t *testing.T) {
 			t.Errorf("%s: the push names %q", fields, lagging)
 		}
 		for _, client := range must(node.Admin().Status(patient(t)))(t).Namespaces[0].Clients {
-			if got := strings.Join(client.TooOldFor, ", "); client.Name == "old" && got != lacks || client.Name != "old" && got != "" {
+			if got := client.TooOldFor; client.Name == "old" && got != lacks || client.Name != "old" && got != "" {
 				t.Errorf("%s: the status has %+v", fields, client)
 			}
 		}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc"
 
@@ -98,8 +97,8 @@ func (c *statusCommand) drawNamespace(p *page, n admin.Namespace, stale bool) {
 	var troubled, well [][]string
 	for _, client := range n.Clients {
 		state := clientState(client.Connected, client.Fallback, client.Revision < n.Number)
-		if len(client.TooOldFor) > 0 {
-			state = "too old for " + strings.Join(client.TooOldFor, ", ")
+		if client.TooOldFor != "" {
+			state = "too old for " + client.TooOldFor
 		}
 		row := []string{cmp.Or(client.Name, client.ID), cmp.Or(client.Node, "-"), number(client.Revision), state}
 		if state == stateWell {

@@ -12,6 +12,7 @@ import (
 // fallback is the client's own limiter for a rule without `per`, for one outage.
 type fallback struct {
 	generation uint32
+	fraction   float64
 	budget     *limit.Budget
 	params     *limit.Params
 	began      int64
@@ -82,10 +83,12 @@ func (w *Wallet) ownSlots(r *rule, whole *limit.Params) int64 {
 // what was spent before, so that losing the leader gives nobody a fresh budget.
 func (w *Wallet) fallbackOf(r *rule) *fallback {
 	state := r.shared
-	if f := state.fallback; f != nil && f.generation == w.generation {
+	// The client acknowledges a lower share even in fallback, so it must keep to it.
+	s := w.shareOf(r)
+	if f := state.fallback; f != nil && f.generation == w.generation && f.fraction <= s.fraction {
 		return f
 	}
-	s, f := w.shareOf(r), &fallback{generation: w.generation, began: w.now}
+	f := &fallback{generation: w.generation, fraction: s.fraction, began: w.now}
 	if r.Fallback.Kind == rules.FallbackLimit {
 		s, f.params = share{at: w.now}, r.Own(1).Params
 	} else if s.counted {

@@ -31,7 +31,7 @@ type Call struct {
 	Decided, Admitted  bool
 	Fallback           bool
 	StandIn            string // the one that had a part in the fallback, if any
-	BesideLeader       bool   // some ledger was running meanwhile
+	Unheard            bool   // a leader or a client that it does not hear may have been deciding too
 	Unavailable        bool
 	Revision           uint64 // in force at the client
 }
@@ -100,7 +100,8 @@ func (c *Client) conclude(call *Call, asked *tokens.Call, waiter *wallet.Waiter)
 	call.Admitted, call.Fallback, call.Unavailable = asked.Admitted(), asked.Fallback, asked.Unavailable
 	if waiter.StoodIn() {
 		call.StandIn = c.wallet.StandingIn()
-		call.BesideLeader = slices.ContainsFunc(c.world.terms, func(l *leader) bool { return !l.over && !l.dead })
+		call.Unheard = slices.ContainsFunc(c.world.terms, func(l *leader) bool { return !l.over && !l.dead }) ||
+			slices.ContainsFunc(c.world.Clients, func(other *Client) bool { return other.Alive() && now < other.muteUntil })
 	}
 	for _, claim := range asked.Claims {
 		call.GoesAt, call.RetryAfter = max(call.GoesAt, now+time.Duration(claim.Wait)), max(call.RetryAfter, time.Duration(claim.RetryAfter))

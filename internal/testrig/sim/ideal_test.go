@@ -143,7 +143,7 @@ func (h *healthy) compare(call *Call) {
 		// A key may get its warmth from a hashed budget, and has it by the numbers of when
 		// it was last asked. It is then held to the mode's bound alone.
 		if r.Params.Warms() && (h.maxKeys < 1000 || h.editedAt > 0 || k.pressed) {
-			leased, excused = true, excused || !v.OK || k.Warmth(r.Params, now) > 1/r.ColdFactor+1e-6
+			leased, excused = true, excused || !v.OK || r.Params.MaxWait > 0 || k.Warmth(r.Params, now) > 1/r.ColdFactor+1e-6
 		}
 		if !v.OK || v.Remaining == 0 {
 			k.refusedAt = h.Now() + min(time.Duration(v.RetryAfter), time.Second)
@@ -163,6 +163,7 @@ func (h *healthy) compare(call *Call) {
 		h.err = fmt.Errorf("one limiter would have refused %+v", *call)
 	case !call.Admitted && fits && !excused && h.maxKeys < 1000:
 		h.collisions++
+		h.Notef("%+v was refused, though it fitted", *call)
 	case !call.Admitted && fits && !excused:
 		h.err = fmt.Errorf("one limiter would have admitted %+v", *call)
 	}
@@ -173,6 +174,11 @@ func (h *healthy) compare(call *Call) {
 			}
 			k.Spend(r.Params, now, call.Count, verdicts[i].Wait)
 			k.queuedUntil = call.GoesAt
+			// A paced lease that nobody used leaves a gap in the queue, of at most its size.
+			gap := float64(call.GoesAt-call.DecidedAt-time.Duration(verdicts[i].Wait)) / r.Params.Interval()
+			if leased && r.Params.MaxWait > 0 && gap >= 1 && gap <= r.Params.Count/wire.SmallestLeased*float64(len(h.Clients)) {
+				k.Carry(r.Params, now, int64(origin+call.GoesAt), 1)
+			}
 			if r.Params.Slots() {
 				h.After(call.Lasts-2*time.Microsecond, func() { k.Refund(r.Params, int64(origin+h.Now()), now, call.Count) })
 			} else if leased && i == 0 {

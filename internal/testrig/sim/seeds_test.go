@@ -282,8 +282,8 @@ func (r *run) bound(from, length time.Duration, tokens float64) (bound float64, 
 	if s.uncovered > 0 {
 		bound, why = bound+s.uncovered*local, why+fmt.Sprintf(", shares of %.2f not kept aside", s.uncovered)
 	}
-	if beside, _ := r.admitted(func(c *Call) bool { return c.BesideLeader && c.GoesAt >= from && c.GoesAt <= from+length }); beside > 0 {
-		bound, why = bound+min(beside, local), why+fmt.Sprintf(", %v from a stand-in beside a leader", beside)
+	if beside, _ := r.admitted(func(c *Call) bool { return c.Unheard && c.GoesAt >= from && c.GoesAt <= from+length }); beside > 0 {
+		bound, why = bound+min(beside, local), why+fmt.Sprintf(", %v from a stand-in that did not hear all", beside)
 	}
 	if s.unsettled && !p.Long() {
 		bound, why = bound+modeBound(p, 500*time.Millisecond), why+", shares that lag behind demand"
