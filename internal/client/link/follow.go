@@ -163,6 +163,9 @@ func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []s
 			l.lastErr = fmt.Errorf("%s: %w", address, errNoLeader)
 		}
 		l.unlock(l.clock())
+		if first := s.in.GetRules(); first != nil {
+			l.applyRules(wire.Keep(first), nil)
+		}
 		return false, leader
 	}
 

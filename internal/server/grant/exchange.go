@@ -70,9 +70,9 @@ func checkHello(hello *wire.Hello) error {
 // serveClient serves a stream that is meant for the leader.
 func (s *Service) serveClient(stream wire.ServerStream, first *wire.ClientMessage) error {
 	hello, began := first.GetHello(), time.Now()
-	patience := electionWait
-	if hello.GetLacksStandIns() && len(s.config.Voters()) > 1 && s.config.Store.Progress().Now != 0 {
-		patience = 0 // its keys are waiting for the list
+	patience, firstRules := electionWait, s.firstRules(hello)
+	if (hello.GetLacksStandIns() || firstRules != nil) && len(s.config.Voters()) > 1 && s.config.Store.Progress().Now != 0 {
+		patience = 0 // its calls are waiting for the list or the rules
 	}
 	wait, cancel := context.WithTimeout(stream.Context(), patience)
 	defer cancel()
@@ -96,7 +96,25 @@ func (s *Service) serveClient(stream wire.ServerStream, first *wire.ClientMessag
 		return s.relay(stream, first, leader, time.Since(began))
 	}
 	standIns := &wire.StandIns{Addresses: s.standIns(cmp.Or(leader, *s.lastLeader.Load()))}
-	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns})
+	m := &wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns}
+	if leader == "" {
+		m.Rules = firstRules
+	}
+	return stream.Send(m)
+}
+
+// firstRules returns this node's revision for a client that has none, or nil. With no
+// leader to send it one, that client would admit everything.
+func (s *Service) firstRules(hello *wire.Hello) *wire.RuleSet {
+	if len(hello.GetRulesDigest()) > 0 || hello.GetRulesFormat() < wire.RulesFormat {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if set := s.sets[hello.GetNamespace()]; set != nil && set.Message().GetRevision() > 0 {
+		return set.Message()
+	}
+	return nil
 }
 
 func (s *Service) receiveHello(stream wire.ServerStream) (*wire.ClientMessage, error) {

@@ -207,3 +207,16 @@ func TestAClientThatSawManyKeysAloneDisturbsNobodyOnItsReturn(t *testing.T) {
 		expect(t, "keys at the leader", c.nodes[0].Rules("default")[0].Keys, 50_300, 50_300)
 	})
 }
+
+func TestAClientThatStartsWithoutALeaderGetsItsRulesFromAnyNode(t *testing.T) {
+	inCluster(t, "per: user, limit: 5/m", func(t *testing.T, c *cluster) {
+		f := c.fleet(5)
+		f.flood("spent", 5, 0)
+		time.Sleep(time.Second)
+		killLeader(c)
+		late := &fleet{clients: []client{c.begin(link.Config{}), c.begin(link.Config{})}}
+		expect(t, "a spent key", late.flood("spent", 50, time.Millisecond), 0, 0)
+		expect(t, "a fresh key", late.flood("fresh", 50, time.Millisecond)+f.flood("fresh", 50, 0), 5, 5)
+		expect(t, "other users", late.newcomers(50, 0), 50, 50)
+	})
+}

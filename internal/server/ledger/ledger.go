@@ -49,6 +49,9 @@ func NewRuleSet(revision uint64, json []byte, resolved *rules.Set) *RuleSet {
 	return &RuleSet{revision: revision, json: json, digest: sha256.Sum256(json), set: resolved}
 }
 
+// Message is the revision as a client is sent it.
+func (s *RuleSet) Message() *wire.RuleSet { return &wire.RuleSet{Revision: s.revision, Json: s.json} }
+
 // compile returns the cluster rules for a fleet with the given number of clients.
 func (s *RuleSet) compile(clients int) (specs []*limit.Rule) {
 	for i := range s.set.Rules {
