@@ -20,6 +20,8 @@ const (
 
 	// redirects bounds a chain of nodes that each name another as the leader.
 	redirects = 4
+	// balancerRetries is for a load balancer that has yet to notice a dead node.
+	balancerRetries = 8
 )
 
 var (
@@ -29,26 +31,62 @@ var (
 
 // finder is what a link remembers about where the leader may be.
 type finder struct {
-	voters []string // as the last leader listed them
-	last   string   // the node that the last stream went to
+	voters   []string // as the last leader listed them
+	last     string   // the node that the last stream went to
+	informed string   // the route to a stand-in that has named a leader since
 	// hidden are leaders that could be reached only through another node.
 	hidden []string
 }
 
+// balances reports an address that is no voter's, and so may lead to another node each time.
+func (f *finder) balances(address string) bool {
+	return len(f.voters) > 0 && !slices.Contains(f.voters, address)
+}
+
+// news is what stand-ins have said of the leader. A new leader waits only so long
+// before it takes keys back, and a client that is still with the stand-in then
+// doubles their limits. So a search, which spends a second on each silent node,
+// begins again at the stand-in that names one.
+type news struct {
+	named   [wallet.Peers]string // the leader, as each last said
+	route   string               // of the one whose word has yet to be followed
+	restart context.CancelFunc   // ends the present search, or the pause after it
+}
+
+func (l *Link) hearOfLeaderLocked(from *session, leader string) {
+	n, current := &l.news, l.sessions[wallet.Leader]
+	if leader == n.named[from.peer] {
+		return
+	}
+	n.named[from.peer] = strings.Clone(leader)
+	if leader == "" || (current != nil && current.leader == leader) {
+		return
+	}
+	if n.route = from.route; current == nil {
+		n.restart()
+	}
+}
+
 // follow keeps the link connected to whichever node leads.
-func (l *Link) follow(ctx context.Context) {
+func (l *Link) follow(life context.Context) {
 	var f finder
 	lostAt := time.Now()
-	for ctx.Err() == nil {
-		if l.search(ctx, &f) {
-			// A leader that ends each stream at once must not be asked in a tight loop.
-			recent := time.Since(lostAt) < shortestPause
-			if lostAt = time.Now(); !recent {
-				continue
-			}
+	for life.Err() == nil {
+		ctx, restart := context.WithCancel(life)
+		l.mu.Lock()
+		f.informed, l.news.route, l.news.restart = l.news.route, "", restart
+		l.mu.Unlock()
+		// A leader that ends each stream at once must not be asked in a tight loop.
+		found := l.search(ctx, &f)
+		rests := !found || time.Since(lostAt) < shortestPause
+		if found {
+			lostAt = time.Now()
 		}
-		pause := min(max(time.Since(lostAt)/8, shortestPause), longestPause)
-		l.rest(ctx, pause/2+rand.N(pause/2))
+		if rests {
+			pause := min(max(time.Since(lostAt)/8, shortestPause), longestPause)
+			l.rest(ctx, pause/2+rand.N(pause/2))
+		}
+		restart()
 	}
 }
 
@@ -78,6 +116,9 @@ func (l *Link) search(ctx context.Context, f *finder) bool {
 	}
 	failed := map[string]bool{}
 	for _, address := range l.candidates(f) {
+		if f.balances(address) {
+			delete(failed, address)
+		}
 		for hops := 0; hops < redirects && address != "" && !failed[address] && ctx.Err() == nil; hops++ {
 			found, leader := l.visit(ctx, f, address, f.hidden)
 			failed[address] = leader == ""
@@ -121,6 +162,7 @@ func (l *Link) candidates(f *finder) []string {
 			return nil // it is about to serve
 		}
 	}
+	all = append(all, f.informed)
 	l.mu.Lock()
 	standIns := l.wallet.Voters() // the leader keeps these up to date, and f.voters only at a welcome
 	l.mu.Unlock()
@@ -130,9 +172,12 @@ func (l *Link) candidates(f *finder) []string {
 			list = append(list, address)
 		}
 	}
-	// The node whose stream just ended is the least likely, unless it is all there is.
-	if i := slices.Index(list, f.last); i >= 0 && (len(all) == 0 || all[0] != f.last) {
+	// The voter whose stream just ended is the least likely. A load balancer is as good as before.
+	if i := slices.Index(list, f.last); i >= 0 && !slices.Contains(all, f.last) && !f.balances(f.last) {
 		list = append(slices.Delete(list, i, i+1), f.last)
+	}
+	if i := slices.Index(list, f.informed); i >= 0 && f.balances(f.informed) {
+		list = slices.Insert(list, i, slices.Repeat([]string{f.informed}, balancerRetries)...)
 	}
 	for _, address := range f.hidden {
 		if address != l.config.Node && slices.Contains(configured, address) {
@@ -147,7 +192,7 @@ func (l *Link) candidates(f *finder) []string {
 func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []string) (found bool, leader string) {
 	s, err := l.greet(ctx, wallet.Leader, address, relayTo)
 	if s == nil {
-		if err != nil {
+		if err != nil && ctx.Err() == nil {
 			l.fail(err)
 		}
 		return false, ""

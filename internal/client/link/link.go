@@ -84,7 +84,8 @@ type Link struct {
 	changed   chan struct{}          // closed and replaced when state changes
 	sessions  [wallet.Peers]*session // nil where there is no stream
 	attending [wallet.Peers]bool     // a goroutine keeps up the stream to that stand-in
-	lastErr   error                  // why the last attempt to reach the leader failed
+	news      news
+	lastErr   error // why the last attempt to reach the leader failed
 }
 
 // state is what callers can wait for.

@@ -21,6 +21,7 @@ const (
 // session is a stream to a node.
 type session struct {
 	peer   wallet.Peer
+	route  string // the address that was dialled
 	leader string // its address, if the stream is to the leader
 	stream wire.ClientStream
 	ctx    context.Context
@@ -35,7 +36,7 @@ type session struct {
 // greet begins a stream and waits for the node's first message. It returns neither a
 // session nor an error for the link's own node, if that does not lead and should.
 func (l *Link) greet(ctx context.Context, peer wallet.Peer, address string, relayTo []string) (*session, error) {
-	s := &session{peer: peer, wake: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
+	s := &session{peer: peer, route: address, wake: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	watchdog := time.AfterFunc(max(connectTimeout, 4*l.config.Timeout), func() { s.end(errSilent) })
 	defer watchdog.Stop()
@@ -90,7 +91,7 @@ func (l *Link) converse(s *session) error {
 	defer s.end(nil)
 	l.mu.Lock()
 	if l.sessions[s.peer] = s; s.peer == wallet.Leader {
-		l.lastErr = nil
+		l.lastErr, l.news.route = nil, ""
 	}
 	l.mu.Unlock()
 	writer.Go(func() { l.keepWriting(s) })
@@ -110,6 +111,9 @@ func (l *Link) receive(s *session) {
 	now := l.clock()
 	l.mu.Lock()
 	l.wallet.Receive(now, s.peer, m)
+	if s.peer != wallet.Leader {
+		l.hearOfLeaderLocked(s, m.GetRedirect().GetLeader())
+	}
 	if s.peer != wallet.Leader || m.GetStandIns() != nil {
 		l.tendStandInsLocked()
 	}

@@ -93,7 +93,7 @@ func (s *Service) serveClient(stream wire.ServerStream, first *wire.ClientMessag
 	case !errors.Is(err, ledger.ErrNotServing):
 		return err
 	case leader != "" && !hello.GetRelayed() && slices.Contains(hello.GetRelayTo(), leader):
-		return s.relay(stream, first, leader, time.Since(began))
+		return s.relay(stream.Context(), stream, first, leader, time.Since(began))
 	}
 	standIns := &wire.StandIns{Addresses: s.standIns(cmp.Or(leader, *s.lastLeader.Load()))}
 	m := &wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns}
@@ -150,8 +150,8 @@ func statusOf(err error) error {
 }
 
 // relay passes a stream on to another node, for a client that cannot reach it.
-func (s *Service) relay(client wire.ServerStream, first *wire.ClientMessage, address string, held time.Duration) error {
-	ctx, cancel := context.WithCancel(client.Context())
+func (s *Service) relay(ctx context.Context, client wire.ServerStream, first *wire.ClientMessage, address string, held time.Duration) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
 	upstream, err := s.config.Dial(ctx, address)

@@ -65,9 +65,10 @@ type Service struct {
 	life    context.Context
 	close   context.CancelFunc
 
-	term       atomic.Pointer[term]   // nil unless the node leads
-	lastLeader atomic.Pointer[string] // the last that this node knew of
-	shift      atomic.Int64           // the ledger's time less the node's
+	term       atomic.Pointer[term]          // nil unless the node leads
+	lastLeader atomic.Pointer[string]        // the last that this node knew of
+	redirect   atomic.Pointer[wire.Redirect] // for the stand-in's answers; nil while there is no leader
+	shift      atomic.Int64                  // the ledger's time less the node's
 
 	mu    sync.Mutex
 	sets  map[string]*ledger.RuleSet

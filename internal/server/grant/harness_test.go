@@ -219,7 +219,10 @@ type client struct{ *link.Link }
 
 // begin starts a client, and does not wait for it.
 func (c *cluster) begin(config link.Config) client {
-	config.Namespace, config.Dial, config.Logger = "default", wire.NewDial(auth.Credentials{}, c.connectClient), slog.New(slog.DiscardHandler)
+	config.Namespace, config.Logger = "default", slog.New(slog.DiscardHandler)
+	if config.Dial == nil {
+		config.Dial = wire.NewDial(auth.Credentials{}, c.connectClient)
+	}
 	if config.Servers == nil {
 		config.Servers = c.addresses()
 	}

@@ -18,6 +18,8 @@ const (
 	// guestSilence is how long a stream to the stand-in may be silent. Its client's
 	// slots stay taken until then.
 	guestSilence = 5 * time.Second
+	// settledTerm is how long after a term begins no client needs the stand-in any more.
+	settledTerm = 4 * time.Second
 	// reportedSkew is the difference between clocks that the log tells of.
 	reportedSkew = time.Second
 )
@@ -31,8 +33,11 @@ func (s *Service) Run() {
 	every(s.life, ledger.TickInterval, func() {
 		s.watchClock()
 		s.standIn.Tick(s.now())
-		if leader := s.leader(); leader != "" && leader != *s.lastLeader.Load() {
+		if leader := s.leader(); leader == "" {
+			s.redirect.Store(nil)
+		} else if leader != s.redirect.Load().GetLeader() {
 			s.lastLeader.Store(&leader)
+			s.redirect.Store(&wire.Redirect{Leader: leader})
 		}
 		skewed := s.Skew().Abs() >= reportedSkew
 		if skewed && !warned {
@@ -74,7 +79,7 @@ func (s *Service) serveGuest(stream wire.ServerStream, first *wire.ClientMessage
 	case s.term.Load() != nil:
 		return status.Error(codes.Unavailable, "the leader relays no stream to a stand-in, since that must outlive it")
 	default:
-		return s.relay(stream, first, address, 0)
+		return s.relayGuest(stream, first)
 	}
 
 	var out wire.ServerMessage
@@ -91,6 +96,7 @@ func (s *Service) serveGuest(stream wire.ServerStream, first *wire.ClientMessage
 		var in wire.ClientMessage
 		var err error
 		for err == nil {
+			out.Redirect = s.redirect.Load()
 			if err = stream.Send(&out); err == nil {
 				err = stream.Recv(&in)
 			}
@@ -108,6 +114,23 @@ func (s *Service) serveGuest(stream wire.ServerStream, first *wire.ClientMessage
 	case <-s.life.Done():
 		return ledger.ErrNotServing
 	}
+}
+
+// relayGuest passes a stream on to another stand-in, until this node has come to lead.
+// The client then finds another way while all is well, and not when this leader dies.
+func (s *Service) relayGuest(stream wire.ServerStream, first *wire.ClientMessage) error {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	watcher.Go(func() {
+		every(ctx, time.Second, func() {
+			if t := s.term.Load(); t != nil && time.Since(t.began) >= settledTerm {
+				cancel()
+			}
+		})
+	})
+	return s.relay(ctx, stream, first, first.GetHello().GetStandIn(), 0)
 }
 
 // localGuest is a stream to the node's own stand-in.
@@ -166,5 +189,6 @@ func (l *localGuest) take(m *wire.ServerMessage) (bool, error) {
 	a := l.answers[0]
 	l.answers = slices.Delete(l.answers, 0, 1)
 	*m = wire.ServerMessage{Welcome: a.Welcome, Now: a.Now, Acked: a.Acked, Durable: a.Durable, CheckpointAt: a.CheckpointAt, Answers: a.Answers}
+	m.Redirect = l.service.redirect.Load()
 	return true, nil
 }

@@ -26,6 +26,7 @@ const (
 type term struct {
 	ledger *ledger.Ledger
 	ctx    context.Context
+	began  time.Time
 	commit chan struct{} // wakes the committer
 
 	// While leadership is being handed over: when that began, and a channel that
@@ -76,7 +77,7 @@ func (s *Service) runLedger(ctx context.Context) error {
 	defer workers.Wait()
 	defer cancel()
 
-	t := &term{ctx: ctx, commit: make(chan struct{}, 1)}
+	t := &term{ctx: ctx, began: time.Now(), commit: make(chan struct{}, 1)}
 	config := ledger.Config{Epoch: rand.Uint64() | 1, Hold: int64(s.config.Hold), Secret: make([]byte, secretBytes), NewFormat: s.config.NewFormat}
 	_, _ = cryptorand.Read(config.Secret) // it never fails
 	s.watchClock()
