@@ -69,10 +69,10 @@ type Config struct {
 
 	lookupHost func(ctx context.Context, host string) ([]string, error) // tests replace the system's resolver
 	reads      int                                                      // the newest format that the node reads; tests lower it
-	options
+	options                                                             //nolint:unused // host.OptionsOf reaches it
 }
 
-type options = host.Slot[host.Options]
+type options = host.Slot[host.Options] //nolint:unused // it is embedded above
 
 // resolved returns the configuration with its defaults, or what is wrong with it.
 func (c Config) resolved() (Config, error) {

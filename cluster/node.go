@@ -19,7 +19,7 @@ import (
 
 // Node is one member of a cluster. Its methods are safe for concurrent use.
 type Node struct {
-	inside
+	inside //nolint:unused // host.InsideOf reaches it
 
 	cfg     Config
 	address string
@@ -55,7 +55,7 @@ type Node struct {
 	needed     uint64 // which is to this index
 }
 
-type inside = host.Slot[host.Inside]
+type inside = host.Slot[host.Inside] //nolint:unused // it is embedded above
 
 // halt stops the node's part in the cluster. It does not wait, so Raft may call it.
 func (n *Node) halt(cause error) {

@@ -22,7 +22,8 @@ func TestAClosingNodeServesWhileItReportsThatItIsNotReady(t *testing.T) {
 	transport := &http.Transport{}
 	defer transport.CloseIdleConnections()
 	body := `{"resource": "checkout"}`
-	response := must((&http.Client{Transport: transport}).Post("http://"+node.Addr()+"/v1/acquire", "application/json", strings.NewReader(body)))(t)
+	response, err := (&http.Client{Transport: transport}).Post("http://"+node.Addr()+"/v1/acquire", "application/json", strings.NewReader(body))
+	noError(t, err)
 	noError(t, response.Body.Close())
 	if response.StatusCode != http.StatusOK || !response.Close {
 		t.Fatalf("got %s, and the connection closes: %v", response.Status, response.Close)

@@ -57,7 +57,8 @@ func TestStrangersAreCutOffAndCallersWithATokenAreNot(t *testing.T) {
 	request := must(http.NewRequestWithContext(patient(t), http.MethodPut, "http://"+node.Addr()+"/v1/rules", bytes.NewReader(file)))(t)
 	request.Header.Set("Authorization", "Bearer "+adminToken)
 	request.Close = true
-	response := must(new(http.Transport).RoundTrip(request))(t)
+	response, err := new(http.Transport).RoundTrip(request)
+	noError(t, err)
 	noError(t, response.Body.Close())
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("a large push with a token gave %s", response.Status)

@@ -57,7 +57,7 @@ func contents(s *Store) string {
 	vote, _ := s.Stable.Get([]byte("LastVoteCand"))
 	first, _ := s.Log.FirstIndex()
 	last, _ := s.Log.LastIndex()
-	fmt.Fprintln(&all, s.ID, s.Cluster(), term, vote, first, last)
+	fmt.Fprintln(&all, s.ID, s.Cluster(), term, string(vote), first, last)
 	for index := first; index <= last; index++ {
 		var e raft.Log
 		err := s.Log.GetLog(index, &e)
@@ -67,7 +67,7 @@ func contents(s *Store) string {
 	for _, listed := range list {
 		if meta, content, err := s.Snapshots.Open(listed.ID); err == nil {
 			state, err := io.ReadAll(content)
-			fmt.Fprintln(&all, *meta, state, err, content.Close())
+			fmt.Fprintln(&all, *meta, string(state), err, content.Close())
 		}
 	}
 	return all.String()

@@ -76,7 +76,7 @@ func nodeThatHangsOrGoes(browser context.Context, t *testing.T) {
 func standInWithoutAQuorum(browser context.Context, t *testing.T) {
 	nodes := startTrio(t, "rules: [{name: login, resource: login, per: user, limit: 2/h}]")
 	last := nodes[2]
-	last.spend("login", "ann", 2)
+	last.logIn("ann", 2)
 	p := openTab(browser, t, last.url+"#fleet")
 	p.sees("#health.good", "leader")
 	p.lacks("stands in")
@@ -86,7 +86,7 @@ func standInWithoutAQuorum(browser context.Context, t *testing.T) {
 	p.sees("#health", "no leader")
 	p.sees("#alerts", last.Addr()+" is deciding in the leader's place.")
 	p.sees("#nodes tr:has(.tag.warning)", last.Addr())
-	last.wantAdmitsUser("login", "ann", false)
+	last.wantAdmitsLogin("ann", false)
 	p.click("#tab-rules")
 	p.until(`document.querySelector("#detail-actions a")?.innerText === "Keys"`) // and no count of 0
 

@@ -38,7 +38,7 @@ rules:
   - {name: export, resource: export, per: user, limit: 1/h}
   - {name: seats, resource: seat, per: user, limit: 1/h, tiers: {label: plan, limits: {pro: 100/h}}}`)
 	const ann = "ann+<b>&x@example.com"
-	n.spend("login", ann, 2)
+	n.logIn(ann, 2)
 	chat := byUser("chat", ann)
 	chat.Costs = map[string]int64{"tokens": 1200}
 	n.Controller().Try(t.Context(), chat)
@@ -59,19 +59,19 @@ rules:
 	p.sees(usageUnder("seats"), "20 of 100/h")
 	p.sees(usageUnder("seats")+" .tag", "within limit")
 	p.hides(usageUnder("export"))
-	n.wantAdmitsUser("login", ann, false)
+	n.wantAdmitsLogin(ann, false)
 
 	p.click(login + " .grant")
 	p.sees("#adjust .namespace", "default")
 	p.press("1" + kb.Tab + "goodwill" + kb.Tab + "dana" + kb.Enter)
 	p.sees(login+" .tag", "within limit")
-	n.spend("login", ann, 1)
-	n.wantAdmitsUser("login", ann, false)
+	n.logIn(ann, 1)
+	n.wantAdmitsLogin(ann, false)
 
 	p.click(login + " .reset")
 	p.press("verified" + kb.Enter)
 	p.sees("#toast", ann+" is reset under login")
-	n.spend("login", ann, 1)
+	n.logIn(ann, 1)
 
 	p.reload()
 	p.sees(login, "1 of 2/h")
@@ -83,13 +83,13 @@ rules:
 	p.press(kb.Tab + "fraud" + kb.Enter)
 	p.sees(login+" .tag", "blocked")
 	p.sees(login, "ends in 3 h")
-	n.wantAdmitsUser("login", ann, false)
+	n.wantAdmitsLogin(ann, false)
 
 	p.click(login + " .unblock")
 	p.press("mistake" + kb.Enter)
 	p.sees(login+" .tag", "within limit")
-	n.spend("login", ann, 1)
-	n.wantAdmitsUser("login", ann, false)
+	n.logIn(ann, 1)
+	n.wantAdmitsLogin(ann, false)
 
 	p.search(strings.ToUpper(ann))
 	p.hides(usageUnder("tokens"))
@@ -107,11 +107,11 @@ rules:
 func keysOfARule(browser context.Context, t *testing.T) {
 	n := startNode(t, tokenserver.Config{}, "rules: [{name: login, resource: login, per: user, limit: 5/h, ban: 15m}, {name: total, resource: total, limit: 1/h}]")
 	for i := range 60 {
-		n.spend("login", fmt.Sprintf("user-%02d", i), 1)
+		n.logIn(fmt.Sprintf("user-%02d", i), 1)
 	}
-	n.spend("login", "mallory", 5)
-	n.wantAdmitsUser("login", "mallory", false)
-	n.spend("login", "", 2)
+	n.logIn("mallory", 5)
+	n.wantAdmitsLogin("mallory", false)
+	n.logIn("", 2)
 
 	p := openTab(browser, t, n.url+"#keys")
 	p.choose("#key-rule", "login")
@@ -130,7 +130,7 @@ func keysOfARule(browser context.Context, t *testing.T) {
 	p.click("#key-list .reset")
 	p.click("#adjust-apply")
 	p.sees("#key-list", "No key")
-	n.spend("login", "mallory", 5)
+	n.logIn("mallory", 5)
 
 	// A rule without per has one budget.
 	n.wantAdmits("total", true)
@@ -146,7 +146,7 @@ func keysOfARule(browser context.Context, t *testing.T) {
 
 func lostGrant(browser context.Context, t *testing.T) {
 	n := startNode(t, tokenserver.Config{}, "rules: [{name: login, resource: login, per: user, limit: 1/h}]")
-	n.spend("login", "ann", 1)
+	n.logIn("ann", 1)
 	proxy := startProxy(t, n)
 	proxy.rewrite("POST /v1/keys/grant", func([]byte) []byte { return nil })
 	p := openTab(browser, t, proxy.url+"?key=ann#keys")
@@ -156,8 +156,8 @@ func lostGrant(browser context.Context, t *testing.T) {
 	proxy.handle("POST /v1/keys/grant", nil)
 	p.click("#adjust-apply")
 	p.sees("#toast", "has its grant")
-	n.spend("login", "ann", 3)
-	n.wantAdmitsUser("login", "ann", false)
+	n.logIn("ann", 3)
+	n.wantAdmitsLogin("ann", false)
 }
 
 // The offender makes 5 calls a second, beside 200 a second of the others.

@@ -155,18 +155,18 @@ func byUser(resource, user string) flow.Request {
 	return flow.Request{Resource: resource, Labels: map[string]string{"user": user}}
 }
 
-func (n node) wantAdmitsUser(resource, user string, want bool) {
+func (n node) wantAdmitsLogin(user string, want bool) {
 	n.t.Helper()
-	if d := n.Controller().Try(n.t.Context(), byUser(resource, user)); d.Allowed != want || d.Rule == "" {
-		n.t.Fatalf("%s of %s: admitted = %v by rule %q (%v), want %v", resource, user, d.Allowed, d.Rule, d.Source, want)
+	if d := n.Controller().Try(n.t.Context(), byUser("login", user)); d.Allowed != want || d.Rule == "" {
+		n.t.Fatalf("login of %s: admitted = %v by rule %q (%v), want %v", user, d.Allowed, d.Rule, d.Source, want)
 	}
 }
 
-// spend makes calls that must be admitted.
-func (n node) spend(resource, user string, calls int) {
+// logIn makes calls of the resource "login" that must be admitted.
+func (n node) logIn(user string, calls int) {
 	n.t.Helper()
 	for range calls {
-		n.wantAdmitsUser(resource, user, true)
+		n.wantAdmitsLogin(user, true)
 	}
 }
 

@@ -54,6 +54,7 @@ func TestANodeExportsWhatTheAlertsAndTheManualName(t *testing.T) {
 namespace: shop
 rules:
   - {name: 预约"确认, resource: book, limit: 3/h}
+  - {name: jobs, resource: job, mode: concurrency, limit: 3}
   - {name: idle, resource: unused, limit: 3/h}
   - {name: unlabelled, resource: login, per: user, limit: 3/h}
 breakers: [{resource: book, strategy: error-count, threshold: 100}]`))
@@ -86,7 +87,14 @@ breakers: [{resource: book, strategy: error-count, threshold: 100}]`))
 		misspelt.Try(ctx, flow.Request{Resource: "book"})
 	}
 
+	ticketed, err := http.Post("http://"+node.Addr()+"/v1/acquire?namespace=shop", "application/json", strings.NewReader(`{"resource": "job", "ttl": "1h"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = ticketed.Body.Close()
+
 	body := scrapeUntil(t, node,
+		`sluice_tickets_open{sluice_namespace="shop"} 1`,
 		`sluice_node_is_leader 1`,
 		`sluice_node_voters 1`,
 		`sluice_node_voters_down 0`,
