@@ -258,6 +258,9 @@ func TestPageOfAnotherOriginGetsNothingFromAnOpenNode(t *testing.T) {
 		if strings.Contains(pattern, "auth") {
 			direct, proxied = 400, 200
 		}
+		if pattern == "GET /v1/wait/{ms}" { // a proxy follows forward auth's redirect there
+			proxied = 200
+		}
 		if pattern == "GET /v1/tokens" {
 			proxied = http.StatusUpgradeRequired
 		}
@@ -334,18 +337,23 @@ func servedRPCs(t *testing.T, conn *grpc.ClientConn) []string {
 // declaredRoutes reads the source, since a ServeMux does not list its patterns.
 func declaredRoutes(t *testing.T) []string {
 	pattern := regexp.MustCompile(`(?m)(?:Handle\(|HandleFunc\(|^\s*\{)"((?:[A-Z]+ )?/[^" ]*)"`)
-	var found []string
+	var sources string
 	for _, dir := range []string{".", "../internal/server/adminserver", "../internal/server/console", "../internal/server/door", "../internal/server/fleet", "../internal/server/metrics"} {
 		check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err
 			}
 			source, err := os.ReadFile(path)
-			for _, match := range pattern.FindAllSubmatch(source, -1) {
-				found = append(found, string(match[1]))
-			}
+			sources += string(source)
 			return err
 		}))
+	}
+	for _, constant := range regexp.MustCompile(`const (\w+) = "(/[^"]*)"`).FindAllStringSubmatch(sources, -1) {
+		sources = strings.ReplaceAll(sources, `"+`+constant[1]+`+"`, constant[2])
+	}
+	var found []string
+	for _, match := range pattern.FindAllStringSubmatch(sources, -1) {
+		found = append(found, match[1])
 	}
 	return found
 }

@@ -188,7 +188,7 @@ func (p tab) click(selector string) {
 	p.t.Helper()
 	p.sees(selector, "")
 	// A poll may show a change before its dialog has had the answer, and closed.
-	p.until(fmt.Sprintf(`[...document.querySelectorAll("dialog[open]")].every(d => d.contains(document.querySelector(%q)))`, selector))
+	p.until(fmt.Sprintf(`!document.querySelector("dialog[open]") || document.querySelector(%q).closest("dialog[open]")`, selector))
 	p.do("click "+selector, chromedp.Click(chromedp.CSS(selector)))
 }
 
