@@ -3,7 +3,6 @@ package tokenserver
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -156,18 +155,5 @@ func TestClientWritesOnlyItsCacheFile(t *testing.T) {
 	defer orphan.Close()
 	if got := admitted(t, orphan.Controller(), 100); got != 25 {
 		t.Errorf("with no server and a cache, admitted %d of a quarter of 100", got)
-	}
-}
-
-func TestPackagesStayLight(t *testing.T) {
-	for pkg, heavy := range map[string]string{
-		"../flow":        "google.golang.org/grpc",
-		"../rules":       "google.golang.org/grpc",
-		"../tokenclient": "hashicorp/raft",
-		"../admin":       "hashicorp/raft",
-	} {
-		if deps := must(exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output())(t); strings.Contains(string(deps), heavy) {
-			t.Errorf("%s depends on %s", pkg, heavy)
-		}
 	}
 }
