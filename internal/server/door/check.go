@@ -3,10 +3,10 @@ package door
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/input"
 )
 
 // Limits on one request at any door.
@@ -29,26 +29,16 @@ func Check(namespace string, req flow.Request) error {
 	case len(req.Labels) > MaxLabels:
 		return fmt.Errorf("%d labels; the limit is %d", len(req.Labels), MaxLabels)
 	}
-	if err := checkText("namespace", namespace, MaxName); err != nil {
+	if err := input.CheckText("namespace", namespace, MaxName); err != nil {
 		return err
 	}
-	if err := checkText("resource", req.Resource, MaxResource); err != nil {
+	if err := input.CheckText("resource", req.Resource, MaxResource); err != nil {
 		return err
 	}
 	for name := range req.Labels {
-		if err := checkText("a label's name", name, MaxName); err != nil {
+		if err := input.CheckText("a label's name", name, MaxName); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func checkText(what, text string, longest int) error {
-	if len(text) > longest {
-		return fmt.Errorf("%s is %d bytes long; the limit is %d", what, len(text), longest)
-	}
-	if !utf8.ValidString(text) {
-		return fmt.Errorf("%s is not UTF-8", what)
 	}
 	return nil
 }

@@ -124,7 +124,7 @@ func anyNodeSettlesOnce(c caller) {
 			c.used(node, "tokens", 300*int64(issuer+1))
 		}
 		c.used(issuer, "own", 300)
-		c.awaitFreeStreams(issuer+2)
+		c.awaitFreeStreams(issuer + 2)
 	}
 
 	exact := c.admitted(0, c.chat(`"costs": {"tokens": 100}`))
@@ -317,7 +317,7 @@ func ticketOutlivesItsNode(c caller) {
 		}
 	}
 	c.used(leader+1, "tokens", 700)
-	c.awaitFreeStreams(leader+2)
+	c.awaitFreeStreams(leader + 2)
 	if reply := c.post(leader+1, "/v1/renew", fmt.Sprintf(`{"ticket": %q}`, open)); reply.Code != 503 && reply.Code != 410 {
 		c.Errorf("renewing got %d %s", reply.Code, reply.Body)
 	}

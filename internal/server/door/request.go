@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -40,7 +41,7 @@ func readCall(in *api.AcquireRequest, room []flow.Request) (call, error) {
 	if c.ttl, err = readTTL(in.Ttl, defaultTTL); err != nil {
 		return call{}, err
 	}
-	if err := checkText("id", in.Id, maxID); err != nil {
+	if err := input.CheckText("id", in.Id, maxID); err != nil {
 		return call{}, err
 	}
 	if len(in.Requests) == 0 {
@@ -83,7 +84,7 @@ func readRequest(namespace string, in *api.AcquireRequest) (flow.Request, error)
 		return flow.Request{}, err
 	}
 	for name, value := range req.Labels {
-		if err := checkText("the value", value, maxValue); err != nil {
+		if err := input.CheckText("the value", value, maxValue); err != nil {
 			return flow.Request{}, fmt.Errorf("label %q: %w", name, err)
 		}
 	}
@@ -99,7 +100,7 @@ func checkCounts(field string, counts map[string]int64) error {
 		if name == "" {
 			return fmt.Errorf("a name in %s is empty", field)
 		}
-		if err := checkText("a name", name, MaxName); err != nil {
+		if err := input.CheckText("a name", name, MaxName); err != nil {
 			return fmt.Errorf("%s: %w", field, err)
 		}
 		if count < 0 || count > limit.MaxCount {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/door"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/internal/tokens"
 )
 
@@ -22,10 +23,7 @@ const (
 	// changeTimeout bounds a change that a leader has taken.
 	changeTimeout = 30 * time.Second
 
-	maxBlock     = 366 * 24 * time.Hour
-	maxAuthor    = 256
-	maxReason    = 2048
-	maxRequestID = 128
+	maxBlock = 366 * 24 * time.Hour
 )
 
 // ResetKey implements [api.KeysServer].
@@ -108,7 +106,7 @@ func readAdjustment(in *api.ChangeKeyRequest, kind limit.AdjustKind) (limit.Adju
 	case kind == limit.AdjustBlock:
 		a.Amount = int64(duration)
 	}
-	return a, cmp.Or(checkText("author", in.Author, maxAuthor), checkText("reason", in.Reason, maxReason), checkText("request id", in.RequestId, maxRequestID))
+	return a, invalid(input.CheckChange(in.Author, in.Reason, in.RequestId))
 }
 
 // describeChange has both the name that the caller gives and the one that its credential proves.

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/door"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/rules"
 )
@@ -73,7 +74,7 @@ func rulesToAsk(set *rules.Set, in *api.GetKeyRequest) ([]*rules.Rule, error) {
 			keyed = append(keyed, r)
 		}
 	}
-	return keyed, checkText("key", in.Key, maxKey)
+	return keyed, invalid(input.CheckText("key", in.Key, maxKey))
 }
 
 // standsOut reports that a rule treats a key otherwise than one that it never saw.

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -54,7 +55,7 @@ func readQuery(in *api.ListKeysRequest) (query, error) {
 	if in.Limit < 0 || in.Limit > maxPage {
 		return query{}, status.Errorf(codes.InvalidArgument, "limit is %d; it must be 1 to %d", in.Limit, maxPage)
 	}
-	if err := checkText("filter", in.Filter, maxFilter); err != nil {
+	if err := invalid(input.CheckText("filter", in.Filter, maxFilter)); err != nil {
 		return query{}, err
 	}
 	q := query{filter: in.Filter, blocked: in.Blocked, byUse: in.ByUse, size: cmp.Or(int(in.Limit), defaultPage)}

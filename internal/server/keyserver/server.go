@@ -8,7 +8,6 @@ import (
 	"iter"
 	"log/slog"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -19,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/keys"
 	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/rules"
 )
 
@@ -138,17 +138,15 @@ func checkKey(r *rules.Rule, key string) error {
 	case len(r.Per) > 0 && key == "":
 		return status.Errorf(codes.InvalidArgument, "rule %q counts per %v, so it needs a key", r.Name, r.Per)
 	}
-	return checkText("key", key, maxKey)
+	return invalid(input.CheckText("key", key, maxKey))
 }
 
-func checkText(what, text string, longest int) error {
-	if len(text) > longest {
-		return status.Errorf(codes.InvalidArgument, "%s is %d bytes long; the limit is %d", what, len(text), longest)
+// invalid gives an error the status of bad input, and leaves nil as it is.
+func invalid(err error) error {
+	if err == nil {
+		return nil
 	}
-	if !utf8.ValidString(text) {
-		return status.Errorf(codes.InvalidArgument, "%s is not UTF-8", what)
-	}
-	return nil
+	return status.Error(codes.InvalidArgument, err.Error())
 }
 
 // untilLed repeats an attempt that finds no leader, for as long as an election
