@@ -8,16 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-)
 
-// Sentinel's values for the fields of an exported rule.
-const (
-	gradeConcurrency   = 0
-	gradeRate          = 1
-	behaviorWarmUp     = 1
-	behaviorPacing     = 2
-	thresholdPerClient = 0
-	everyCaller        = "default"
+	"github.com/sluice/sluice/rules/internal/sentinel"
 )
 
 // A SentinelKind is one of the files from which a Sentinel client reads rules.
@@ -97,14 +89,14 @@ type exportedCluster struct {
 }
 
 func exportCommon(r *Rule) exportedRule {
-	grade := gradeRate
+	grade := sentinel.GradeRate
 	if r.Mode == ModeConcurrency {
-		grade = gradeConcurrency
+		grade = sentinel.GradeConcurrency
 	}
 	return exportedRule{
-		Resource: r.Resource, LimitApp: everyCaller, Grade: grade, ClusterMode: true,
+		Resource: r.Resource, LimitApp: sentinel.EveryCaller, Grade: grade, ClusterMode: true,
 		ClusterConfig: exportedCluster{
-			FlowID: r.FlowID, ThresholdType: thresholdPerClient,
+			FlowID: r.FlowID, ThresholdType: sentinel.ThresholdPerClient,
 			FallsBack: r.Fallback.Kind != FallbackAllow && !r.Shadow && !r.Disabled,
 		},
 	}
@@ -144,11 +136,11 @@ func exportFlow(r *Rule, processes int) exportedRule {
 	// Sentinel's warm-up admits nothing below its cold factor, its pacing fails to
 	// load below half a request a second, and it drops a rule that cannot queue.
 	if r.Mode.warmsUp() && out.Count >= defaultColdFactor {
-		out.ControlBehavior |= behaviorWarmUp
+		out.ControlBehavior |= sentinel.BehaviorWarmUp
 		out.WarmUpPeriodSec = int64(math.Ceil(r.WarmUp.Seconds()))
 	}
 	if r.MaxWait != nil && out.Count >= 0.5 {
-		out.ControlBehavior |= behaviorPacing
+		out.ControlBehavior |= sentinel.BehaviorPacing
 		out.MaxQueueingTimeMs = min(max(r.MaxWait.Milliseconds(), 1), math.MaxInt32)
 	}
 	return out
@@ -170,7 +162,7 @@ func exportParam(r *Rule, processes int) exportedRule {
 	}
 	out.Count = float64(count(r.Limit))
 	if r.MaxWait != nil { // a wait must be below Sentinel's bound
-		out.ControlBehavior, out.MaxQueueingTimeMs = behaviorPacing, min(r.MaxWait.Milliseconds()+1, math.MaxInt32)
+		out.ControlBehavior, out.MaxQueueingTimeMs = sentinel.BehaviorPacing, min(r.MaxWait.Milliseconds()+1, math.MaxInt32)
 	}
 	for _, key := range sortedKeys(r.Overrides) {
 		for _, class := range javaClasses(key) {

@@ -25,7 +25,7 @@ type otherRule struct {
 
 func (c *callers) note(caller string, s selection, rule *foreign.Rule, at foreign.Place) {
 	switch caller {
-	case everyCaller:
+	case EveryCaller:
 	case otherCallers:
 		c.others = append(c.others, otherRule{s, rule, at})
 	default:

@@ -12,18 +12,18 @@ import (
 
 // Sentinel's numbers for what a flow or parameter rule does.
 const (
-	gradeConcurrency = 0
-	gradeRate        = 1
+	GradeConcurrency = 0
+	GradeRate        = 1
 
 	strategyRelated = 1
 	strategyChain   = 2
 
-	behaviorWarmUp       = 1
-	behaviorPacing       = 2
-	behaviorWarmUpPacing = 3
+	BehaviorWarmUp       = 1
+	BehaviorPacing       = 2
+	BehaviorWarmUpPacing = 3
 
-	thresholdPerClient = 0
-	thresholdGlobal    = 1
+	ThresholdPerClient = 0
+	ThresholdGlobal    = 1
 )
 
 // sentinelBuckets is the number of buckets in Sentinel's local one-second window.
@@ -31,7 +31,7 @@ const sentinelBuckets = 2
 
 // The two values of limitApp that are not the name of a caller.
 const (
-	everyCaller  = "default"
+	EveryCaller  = "default"
 	otherCallers = "other"
 )
 
@@ -45,14 +45,14 @@ const (
 func (im *importer) importFlow(r *record) {
 	rule := r.localRule()
 	count := r.amount("count")
-	if r.code("grade", gradeRate, gradeRate) == gradeConcurrency {
+	if r.code("grade", GradeRate, GradeRate) == GradeConcurrency {
 		rule.Mode, rule.Limit = foreign.ModeConcurrency, foreign.Limit{Count: math.Floor(count)}
 	} else {
 		r.flowBehavior(&rule, count)
 	}
 	caller := r.Text("limitApp")
 	if strings.TrimSpace(caller) == "" {
-		caller = everyCaller
+		caller = EveryCaller
 	}
 	r.flowCallers(&rule, caller)
 	r.flowStrategy(&rule, caller)
@@ -76,12 +76,12 @@ func (im *importer) importFlow(r *record) {
 func (r *record) flowBehavior(rule *foreign.Rule, count float64) {
 	rule.Limit = foreign.Limit{Count: count, Window: time.Second}
 	switch r.code("controlBehavior", 0, math.MaxInt32) {
-	case behaviorWarmUp:
+	case BehaviorWarmUp:
 		rule.Mode, rule.Buckets = foreign.ModeWarmUp, sentinelBuckets
 		rule.SentinelWindow = wholeAboveOne(count) != count
-	case behaviorPacing:
+	case BehaviorPacing:
 		rule.Mode = foreign.ModeThrottling
-	case behaviorWarmUpPacing:
+	case BehaviorWarmUpPacing:
 		rule.Mode, rule.Buckets = foreign.ModeWarmUpThrottling, sentinelBuckets
 	default:
 		rule.Limit.Count, rule.Buckets = wholeAboveOne(count), sentinelBuckets
@@ -96,11 +96,11 @@ func (r *record) flowBehavior(rule *foreign.Rule, count float64) {
 
 func (r *record) flowCallers(rule *foreign.Rule, caller string) {
 	switch caller {
-	case everyCaller:
+	case EveryCaller:
 	case otherCallers: // exceptNamed fills in Except
 		rule.Per, rule.IfMissing = append(rule.Per, originLabel), foreign.IfMissingSkip
 	default:
-		if plain := strings.ToLower(strings.TrimSpace(caller)); plain == everyCaller || plain == otherCallers {
+		if plain := strings.ToLower(strings.TrimSpace(caller)); plain == EveryCaller || plain == otherCallers {
 			r.Fail("limitApp", "Sentinel takes %s for the name of one caller; did you mean %q?", words.Quote(caller), plain)
 		}
 		rule.Match = foreign.Filter{originLabel: {{Value: caller}}}
@@ -116,7 +116,7 @@ func (r *record) flowStrategy(rule *foreign.Rule, caller string) {
 	switch {
 	case strings.TrimSpace(other) == "":
 		r.Fail("refResource", "strategy %d needs refResource", strategy)
-	case caller == otherCallers, strategy == strategyChain && caller != everyCaller && rule.Mode != foreign.ModeThrottling:
+	case caller == otherCallers, strategy == strategyChain && caller != EveryCaller && rule.Mode != foreign.ModeThrottling:
 		r.Fail("limitApp", "with strategy %d Sentinel limits some callers by the count of all, which cannot be carried over; write a native rule with match", strategy)
 	case strategy == strategyRelated:
 		relate(rule, other)
@@ -164,7 +164,7 @@ func (r *record) cluster(rule *foreign.Rule, fallsBack bool) serverWindow {
 	config.Need("flowId")
 	rule.Scope = ""
 	rule.FlowID = config.Whole("flowId", 1, 1, math.MaxInt64)
-	rule.PerNode = foreign.ValueOr(config.Object, "thresholdType", thresholdPerClient) != thresholdGlobal
+	rule.PerNode = foreign.ValueOr(config.Object, "thresholdType", ThresholdPerClient) != ThresholdGlobal
 	if !foreign.ValueOr(config.Object, "fallbackToLocalWhenFail", fallsBack) {
 		rule.Fallback = foreign.FallbackAllow
 	}
@@ -196,7 +196,7 @@ func (im *importer) importAuthority(r *record) {
 	var list foreign.Access
 	list.Resource, list.Pattern = r.selector()
 	callers := slices.DeleteFunc(strings.Split(r.Text("limitApp"), ","), func(s string) bool { return strings.TrimSpace(s) == "" })
-	if len(callers) == 0 || slices.Equal(callers, []string{everyCaller}) {
+	if len(callers) == 0 || slices.Equal(callers, []string{EveryCaller}) {
 		r.Fail("limitApp", `must name the callers; if this is a flow rule, it needs "count"`)
 	}
 	if r.code("strategy", 0, 1) == 0 {

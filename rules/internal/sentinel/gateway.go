@@ -28,7 +28,7 @@ const (
 // a parameter rule, whose parameter is a part of the request or a constant.
 func (im *importer) importGateway(r *record) {
 	rule := r.localRule()
-	if count := r.amount("count"); r.code("grade", gradeRate, gradeRate) == gradeConcurrency {
+	if count := r.amount("count"); r.code("grade", GradeRate, GradeRate) == GradeConcurrency {
 		rule.Mode, rule.Limit = foreign.ModeConcurrency, foreign.Limit{Count: math.Floor(count)}
 	} else {
 		r.gatewayRate(&rule, count)
@@ -40,7 +40,7 @@ func (im *importer) importGateway(r *record) {
 	if r.code("resourceMode", 0, modeAPIGroup) == modeAPIGroup && !isGroup && !rule.Disabled {
 		r.Fail("resourceMode", "there is no API group %s; give the file that defines it as well", words.Quote(rule.Resource))
 	}
-	im.importRule(r, rule, everyCaller)
+	im.importRule(r, rule, EveryCaller)
 }
 
 func (r *record) gatewayRate(rule *foreign.Rule, count float64) {
@@ -50,7 +50,7 @@ func (r *record) gatewayRate(rule *foreign.Rule, count float64) {
 		window = r.span("interval", units[r.code("intervalUnit", 0, int64(len(units)-1))], 1, 1)
 	}
 	rule.Limit = foreign.Limit{Count: wholeAboveOne(count), Window: window}
-	if r.code("controlBehavior", 0, math.MaxInt32) == behaviorPacing {
+	if r.code("controlBehavior", 0, math.MaxInt32) == BehaviorPacing {
 		paceBelow(rule, r.span("maxQueueingTimeoutMs", time.Millisecond, 500, 0))
 	} else {
 		refillWith(rule, r.Whole("burst", 0, 0, math.MaxInt32))

@@ -70,26 +70,26 @@ func (im *importer) importGoFlow(r *record) {
 		}
 		relate(&rule, other)
 	}
-	im.importRule(r, rule, everyCaller)
+	im.importRule(r, rule, EveryCaller)
 }
 
 func (im *importer) importGoIsolation(r *record) {
 	rule := r.localRule()
-	if foreign.ValueOr(r.Object, "metricType", 0) != gradeConcurrency {
+	if foreign.ValueOr(r.Object, "metricType", 0) != GradeConcurrency {
 		r.Fail("metricType", "must be 0; if this is a hotspot rule, it needs durationInSec")
 	}
 	rule.Mode, rule.Limit = foreign.ModeConcurrency, foreign.Limit{Count: math.Floor(r.amount("threshold"))}
 	if rule.Limit.Count == 0 {
 		r.Fail("threshold", "must be at least 1; sentinel-golang drops such a rule")
 	}
-	im.importRule(r, rule, everyCaller)
+	im.importRule(r, rule, EveryCaller)
 }
 
 func (im *importer) importGoHotspot(r *record) {
 	rule := r.localRule()
 	label := cmp.Or(r.Text("paramKey"), argumentLabel(r.Whole("paramIndex", 0, math.MinInt32, math.MaxInt32)))
 	rule.Per, rule.IfMissing = append(rule.Per, label), foreign.IfMissingSkip
-	if count := r.amount("threshold"); r.code("metricType", gradeConcurrency, gradeRate) == gradeConcurrency {
+	if count := r.amount("threshold"); r.code("metricType", GradeConcurrency, GradeRate) == GradeConcurrency {
 		rule.Mode, rule.Limit = foreign.ModeConcurrency, foreign.Limit{Count: math.Floor(count)}
 	} else {
 		r.hotRate(&rule, count, r.code("controlBehavior", 0, goPacing) == goPacing, 0)
@@ -105,7 +105,7 @@ func (im *importer) importGoHotspot(r *record) {
 		keys := item.typedKeys("valStr", classes[item.code("valKind", 0, int64(len(classes)-1))])
 		item.override(&rule, keys, foreign.Limit{Count: math.Floor(item.amount("threshold")), Window: rule.Limit.Window})
 	}
-	im.importRule(r, rule, everyCaller)
+	im.importRule(r, rule, EveryCaller)
 }
 
 func (im *importer) importGoBreaker(r *record) {

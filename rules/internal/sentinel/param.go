@@ -23,14 +23,14 @@ func (im *importer) importParam(r *record) {
 
 	limit := func(count float64) foreign.Limit { return foreign.Limit{Count: count, Window: rule.Limit.Window} }
 	switch {
-	case r.code("grade", gradeRate, gradeRate) == gradeConcurrency:
+	case r.code("grade", GradeRate, GradeRate) == GradeConcurrency:
 		rule.Mode, rule.Limit = foreign.ModeConcurrency, foreign.Limit{Count: math.Floor(count)}
 	case foreign.ValueOr(r.Object, "clusterMode", false):
 		window := r.cluster(&rule, false)
 		window.judgeAsServer(&rule, count)
 		limit = window.limit
 	default:
-		r.hotRate(&rule, count, r.code("controlBehavior", 0, math.MaxInt32) == behaviorPacing, 1)
+		r.hotRate(&rule, count, r.code("controlBehavior", 0, math.MaxInt32) == BehaviorPacing, 1)
 	}
 	for _, item := range r.objects("paramFlowItemList", "object", "classType", "count") {
 		item.Need("object")
@@ -38,7 +38,7 @@ func (im *importer) importParam(r *record) {
 		item.override(&rule, keys, limit(math.Floor(item.amount("count"))))
 	}
 	r.checkRegex(&rule)
-	im.importRule(r, rule, everyCaller)
+	im.importRule(r, rule, EveryCaller)
 }
 
 // hotRate sets the limit and mode of a local rule for hot parameters.
