@@ -55,7 +55,8 @@ func (t *ticket) settle(costs map[string]int64) {
 	inside{t.controller}.Record(changes, "")
 }
 
-// billed reports that the claim's budget pays for its request, if only for a cost of 0 so far.
+// billed reports that a true cost goes to the claim's budget: the claim was charged, or
+// was admitted with no estimate.
 func (c *claim) billed() bool { return c.counts && (c.Charged || (c.OK && c.Count == 0)) }
 
 // change is the claim as it was charged.

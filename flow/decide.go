@@ -11,7 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/tokens"
 )
 
-// decide is the way of every request. Most end at the gate of their one rule, or in decideQuickly.
+// decide decides every request. It tries the cheapest way first: the gate of a resource's only
+// rule, then decideQuickly for plain local rules, and then decideRules, which can decide anything.
 func (c *Controller) decide(ctx context.Context, req *Request, how style, d *Decision) {
 	x, count, ok := c.begin(ctx, req.Count, how, d)
 	if !ok {

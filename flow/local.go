@@ -37,7 +37,8 @@ const (
 	sweepKeys     = 256
 	sweepInterval = 10e6
 
-	// longestOpen bounds how late the tokens that pass a gate are dated.
+	// longestOpen is the most that a gate stays open. Tokens that pass it are dated
+	// when it shuts, so this is also the most by which they expire late.
 	longestOpen = 1e9
 )
 
@@ -80,8 +81,9 @@ func (s *ruleState) lock(now int64) int64 {
 	return one.now
 }
 
-// armLocked lets the gate decide, until the present bucket ends, what is certain
-// after a claim's verdict.
+// armLocked lets later callers do without the lock. After an admission it opens the gate
+// with the tokens that are left, until the present bucket ends. After a refusal that
+// leaves none, it bars the gate until a retry would fit.
 func (s *ruleState) armLocked(c *claim) {
 	p, now := c.params, s.single.now
 	left := c.Remaining

@@ -93,7 +93,8 @@ func (s *selection) decideQuickly(req *Request, count int64, d *Decision) (decid
 	return decided
 }
 
-// admitQuick is admit and count for quick claims, and for a gate that has some tokens remaining.
+// admitQuick fills in an admission and counts it, as admit and count do for ordinary claims.
+// Gated is the rule without `per`, or nil, and remaining is what its gate has left.
 func (d *Decision) admitQuick(claims []quickClaim, gated *rule, remaining int64) {
 	tightest := gated
 	if gated != nil {
@@ -111,7 +112,7 @@ func (d *Decision) admitQuick(claims []quickClaim, gated *rule, remaining int64)
 	}
 }
 
-// refuseQuick is refuseBy and count for quick claims.
+// refuseQuick fills in a refusal and counts it, as refuseBy and count do for ordinary claims.
 func (d *Decision) refuseQuick(claims []quickClaim) {
 	worst := &claims[0]
 	for i := range claims {

@@ -22,8 +22,8 @@ type Config struct {
 	// bytes. It defaults to the host's name and the process id.
 	Name string
 
-	// Timeout is the longest that a decision waits for a server. Default 50 ms.
-	// Under a strict rule it waits until its context's deadline, or 2 s without one.
+	// Timeout is the longest that a decision waits for the leader and a stand-in together.
+	// Default 50 ms. Under a strict rule it waits until its context's deadline, or 2 s without one.
 	Timeout time.Duration
 	// ExpectedNodes divides each limit while a process that started during an
 	// outage has no share. It defaults to the cached count of clients, or 10.

@@ -46,9 +46,8 @@ type Config struct {
 	Rules *rules.Set
 	// Name is how status lists this process among the clients.
 	Name string
-	// Timeout is the longest that a decision waits for the leader, and then for the
-	// node that stands in for it, in all. Default 50 ms.
-	// Under a strict rule it waits until its context's deadline, or 2 s without one.
+	// Timeout is the longest that a decision waits for the leader and a stand-in together.
+	// Default 50 ms. Under a strict rule it waits until its context's deadline, or 2 s without one.
 	Timeout time.Duration
 	// ExpectedNodes divides each limit while a process that started during an
 	// outage has no share. It defaults to the last known count of clients, or 10.
@@ -57,7 +56,7 @@ type Config struct {
 	// HeartbeatTimeout is the silence after which a leader counts as lost.
 	// Default 1 s, or 250 ms with Alone.
 	HeartbeatTimeout time.Duration
-	// Hold is how long the leader keeps a silent client's share aside. Default 5 s.
+	// Hold is how long the leader keeps a silent client's share in reserve. Default 5 s.
 	Hold time.Duration
 	// DeadAfter is the silence after which a member is removed. Default 1 minute.
 	DeadAfter time.Duration

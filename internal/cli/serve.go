@@ -27,7 +27,7 @@ type serveCommand struct {
 
 	EnvoyHeaders bool `help:"Have Envoy add RateLimit-Limit, RateLimit-Remaining and RateLimit-Reset to its responses."`
 
-	Hold             time.Duration  `default:"5s" help:"How long a silent client's share stays aside."`
+	Hold             time.Duration  `default:"5s" help:"How long a silent client's share stays in reserve."`
 	HeartbeatTimeout time.Duration  `default:"250ms" help:"The silence after which the leader counts as lost."`
 	DeadAfter        time.Duration  `default:"1m" help:"The silence after which a member is removed."`
 	Drain            *time.Duration `placeholder:"D" help:"How long to go on serving after SIGTERM, while /readyz fails. Default: 5s in Kubernetes unless the node listens on loopback, and otherwise 0s."`

@@ -1,10 +1,6 @@
 package limit
 
-import (
-	"errors"
-	"fmt"
-	"unsafe"
-)
+import "unsafe"
 
 // Budget is the whole state of one budget. The rule's numbers are passed to each
 // call, so that an edit keeps what was spent and a key stores nothing else. Each
@@ -319,7 +315,7 @@ func (b *Budget) BlockedUntil() int64 { return b.blockedUntil }
 // since it was made, decoded or loaded.
 func (b *Budget) Changed() bool { return b.changed }
 
-// Decided is the number of tokens spent or refused in that time.
+// Decided is the number of tokens spent or refused since the budget was made, decoded or loaded.
 func (b *Budget) Decided() int64 { return b.decided }
 
 // Usage is where a budget stands.
@@ -337,85 +333,4 @@ func (b *Budget) Usage(p *Params, now int64) Usage {
 	u := Usage{Limit: p.Count, Remaining: l.Room(p, now, Forever), BlockedUntil: b.blockedUntil}
 	u.Used, u.ResetsAt = l.usage(p, now)
 	return u
-}
-
-// AdjustKind is a way to change a budget by hand. The numbers go over the wire.
-type AdjustKind uint8
-
-// The kinds of adjustment.
-const (
-	AdjustReset   AdjustKind = iota + 1 // forget what was spent or granted, and end a block
-	AdjustGrant                         // give Amount more tokens
-	AdjustBlock                         // refuse everything for at least Amount nanoseconds
-	AdjustUnblock                       // end a block or a ban
-)
-
-// LongestBlock is the most that one adjustment may block a budget for.
-const LongestBlock = 3660 * day
-
-// Adjustment is a change that an operator or the application makes to a budget.
-type Adjustment struct {
-	Kind   AdjustKind
-	Amount int64
-}
-
-// ErrAdjustment is wrapped by the error of an adjustment that has no meaning for its rule.
-var ErrAdjustment = errors.New("invalid change to a key")
-
-// Check returns the error that [Budget.Adjust] would.
-func (a Adjustment) Check(p *Params) error {
-	switch {
-	case a.Kind < AdjustReset || a.Kind > AdjustUnblock:
-		return fmt.Errorf("%w: there is no kind %d", ErrAdjustment, a.Kind)
-	case a.Kind == AdjustGrant && !p.takesGrants():
-		return fmt.Errorf("%w: a grant needs a rule that counts tokens in a window or a bucket, not one that paces calls or holds slots", ErrAdjustment)
-	case a.Kind == AdjustGrant && (a.Amount < 1 || a.Amount > MaxCount):
-		return fmt.Errorf("%w: a grant must be from 1 to %d tokens, not %d", ErrAdjustment, int64(MaxCount), a.Amount)
-	case a.Kind == AdjustBlock && (a.Amount < 1 || a.Amount > LongestBlock):
-		return fmt.Errorf("%w: a block must last longer than 0s and at most %d days", ErrAdjustment, LongestBlock/day)
-	}
-	return nil
-}
-
-// Adjust applies an adjustment. After an error the budget is as it was.
-func (b *Budget) Adjust(p *Params, now int64, a Adjustment) error {
-	if err := a.Check(p); err != nil {
-		return err
-	}
-	p = b.resolve(p)
-	l := b.fit(p, now)
-	b.changed = true
-	switch a.Kind {
-	case AdjustReset:
-		warmth := b.Warmth(p, now)
-		b.blockedUntil = 0
-		if !p.Slots() { // they are freed as their calls end
-			b.begin(p.kind, now-p.Horizon)
-			b.warm(p, now, warmth)
-		}
-	case AdjustGrant:
-		l.Charge(p, now, now, -a.Amount)
-	case AdjustBlock:
-		b.blockedUntil = max(b.blockedUntil, now+a.Amount)
-	case AdjustUnblock:
-		b.blockedUntil = 0
-	}
-	return nil
-}
-
-// AllOrNone judges all of n claims and then, if none vetoes, charges all of them.
-// With a nil charge it only judges.
-func AllOrNone(n int, judge func(i int) (vetoes bool), charge func(i int)) (admitted bool) {
-	admitted = true
-	for i := range n {
-		if judge(i) {
-			admitted = false
-		}
-	}
-	if admitted && charge != nil {
-		for i := range n {
-			charge(i)
-		}
-	}
-	return admitted
 }

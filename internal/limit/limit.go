@@ -107,3 +107,20 @@ func floorTo(at, grain int64) int64 {
 	}
 	return at - rest
 }
+
+// AllOrNone judges all of n claims and then, if none vetoes, charges all of them.
+// With a nil charge it only judges.
+func AllOrNone(n int, judge func(i int) (vetoes bool), charge func(i int)) (admitted bool) {
+	admitted = true
+	for i := range n {
+		if judge(i) {
+			admitted = false
+		}
+	}
+	if admitted && charge != nil {
+		for i := range n {
+			charge(i)
+		}
+	}
+	return admitted
+}

@@ -17,7 +17,7 @@ import (
 // Rule is a resolved rule with its numbers worked out. It is safe for concurrent use.
 type Rule struct {
 	*rules.Rule
-	ID     uint64  // its lineage, which names it on the wire and in checkpoints
+	ID     uint64  // names it on the wire and in checkpoints
 	Params *Params // of every key that has no override and no terms
 	// Durable rules are checkpointed, because clients cannot report their state
 	// again or because no token may be lost.
@@ -54,7 +54,7 @@ func compile(r *rules.Rule, clients int, part float64) *Rule {
 	c.Keys = label.NewKeys(r.Per, r.IgnoreCase, r.IPv6Prefix, slices.Sorted(maps.Keys(r.Overrides)))
 	c.zone = cmp.Or(c.zones.find(r.Timezone), time.UTC)
 	c.Params = c.paramsOf(r.Limit, c.zone)
-	c.ID = c.lineage()
+	c.ID = c.identity()
 	c.Strict = r.Strict && !r.Shadow
 	// Clients report their slots again, so of a concurrency rule only the blocks are stored.
 	bans := r.Ban > 0 && !c.Params.Slots()
@@ -214,9 +214,9 @@ func (r *Rule) KnowsZone(name string) bool { return r.zones.find(name) != nil }
 // Keyed reports a rule with one budget per key. Other rules have only the key "".
 func (r *Rule) Keyed() bool { return len(r.Per) > 0 }
 
-// lineage is equal for two versions of a rule when the later one goes on with
+// identity is equal for two versions of a rule when the later one goes on with
 // the state of the earlier.
-func (r *Rule) lineage() uint64 {
+func (r *Rule) identity() uint64 {
 	text := r.Name + "\x00" + string(r.Scope)
 	for _, name := range r.Per {
 		text += "\x00" + name

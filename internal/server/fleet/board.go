@@ -151,19 +151,19 @@ func (b *board) dropSeries(t *track) {
 	}
 }
 
-// report books what a client counted in the interval that ends now. Names that
+// report adds what a client counted in the interval that ends now. Names that
 // are not in the rules are ignored, so clients cannot grow the board.
 func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 	interval := min(r.GetIntervalNs(), 2*historySpan)
 	if interval <= 0 {
 		interval = second
 	}
-	b.bookUnknown(now-interval, now, name, r)
+	b.countUnknown(now-interval, now, name, r)
 	ns := b.reporting(name)
 	if ns == nil {
 		return
 	}
-	ns.bookCoverage(now-interval, now, r)
+	ns.countCoverage(now-interval, now, r)
 	if lost := r.GetLostRecords(); lost > 0 {
 		ns.lostRecords, ns.lostUntil = ns.lostRecords+lost, now+historySpan
 	}
@@ -183,7 +183,7 @@ func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 		last.offered += (float64(admitted(rr)) + float64(rr.GetRefused())) * perSecond
 		last.refused += float64(rr.GetRefused()) * perSecond
 		if t := ns.tracks[rr.GetName()]; t != nil {
-			b.book(t, now-interval, now, rr)
+			b.count(t, now-interval, now, rr)
 			if t.rule.Scope == rules.ScopeLocal && rr.GetKeys() > 0 {
 				last.keys[t.rule.Name] = uint64(rr.GetKeys())
 			}
@@ -194,7 +194,7 @@ func (b *board) report(now int64, name, clientID string, r *wire.Report) {
 // admitted includes what a shadow rule let pass, which a report counts apart.
 func admitted(r *wire.RuleReport) uint64 { return r.GetAdmitted() + r.GetShadowRefused() }
 
-func (b *board) book(t *track, from, to int64, r *wire.RuleReport) {
+func (b *board) count(t *track, from, to int64, r *wire.RuleReport) {
 	c := counts{
 		admitted: float32(admitted(r)), refused: float32(r.GetRefused()), queued: float32(r.GetQueued()),
 		shadowRefused: float32(r.GetShadowRefused()), fallback: float32(r.GetFallback()),

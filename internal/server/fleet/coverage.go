@@ -20,7 +20,7 @@ const (
 	maxSummary = 512
 )
 
-// reporting returns the namespace that a report is booked in. One that has no
+// reporting returns the namespace that a report is counted in. One that has no
 // rules is made if there is room, so that its traffic is in view before its first rule.
 func (b *board) reporting(name string) *namespace {
 	if b.namespaces[name] == nil && b.strays < maxStrays {
@@ -39,9 +39,9 @@ func (b *board) dropIfQuiet(now int64, name string, ns *namespace) {
 	}
 }
 
-// bookUnknown counts the requests for namespaces that have no rules: those that
+// countUnknown counts the requests for namespaces that have no rules: those that
 // a node's doors were asked about, and the reporting client's own.
-func (b *board) bookUnknown(from, now int64, name string, r *wire.Report) {
+func (b *board) countUnknown(from, now int64, name string, r *wire.Report) {
 	add := func(name string, requests uint64) {
 		if requests > 0 && b.unknown(name) {
 			b.asked.addTotal(from, now, requests)
@@ -69,7 +69,7 @@ func (b *board) unknown(name string) bool {
 	return name != rules.DefaultNamespace && (ns == nil || ns.number == 0)
 }
 
-func (ns *namespace) bookCoverage(from, now int64, r *wire.Report) {
+func (ns *namespace) countCoverage(from, now int64, r *wire.Report) {
 	if r.GetUncoveredRequests() > 0 {
 		ns.uncoveredTotal += r.GetUncoveredRequests()
 		ns.uncovered.addTotal(from, now, r.GetUncoveredRequests())
