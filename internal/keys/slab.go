@@ -9,7 +9,7 @@ import (
 // collector never reads. The zero value is empty. It is not safe for concurrent use.
 //
 // Records only ever move to a new array, so a key or a value that was returned stays
-// readable until it is written over or the slab is cleared.
+// readable until it is written over or removed, or the slab is cleared.
 type slab struct {
 	// index is open addressing. A slot has the key's hash in its high half and the
 	// position of its record, plus one, in the low half.
@@ -19,6 +19,10 @@ type slab struct {
 	words []int64
 	count int
 	live  int // words that belong to a record; the others are garbage
+
+	// Removed records of one size are used again, as when new keys replace idle ones.
+	// The first word of each has the position of the next, plus one.
+	free, freeSize int
 
 	hashed int    // how many keys are names of hashed budgets
 	levels uint32 // a bit for each level that those have, or had
@@ -101,11 +105,7 @@ func (s *slab) put(key string, hash uint32, valueBytes int) []int64 {
 	if (s.count+1)*5 > len(s.index)*4 {
 		s.reindex(max(4, len(s.index)*3/2))
 	}
-	if len(s.words)+size > cap(s.words) {
-		s.compact(size)
-	}
-	at := len(s.words)
-	s.words = s.words[:at+size]
+	at := s.allocate(size)
 	s.words[at] = lengths
 	copy(bytesIn(s.words[at+1:], len(key)), key)
 	s.count, s.live = s.count+1, s.live+size
@@ -113,6 +113,20 @@ func (s *slab) put(key string, hash uint32, valueBytes int) []int64 {
 		s.hashed, s.levels = s.hashed+1, s.levels|1<<level
 	}
 	return s.value(s.place(uint64(hash)<<32 | uint64(at+1)))
+}
+
+func (s *slab) allocate(size int) (at int) {
+	if s.free != 0 && s.freeSize == size {
+		at = s.free - 1
+		s.free = int(s.words[at])
+		return at
+	}
+	if len(s.words)+size > cap(s.words) {
+		s.compact(size)
+	}
+	at = len(s.words)
+	s.words = s.words[:at+size]
+	return at
 }
 
 func (s *slab) place(entry uint64) (slot int) {
@@ -145,19 +159,24 @@ func (s *slab) compact(extra int) {
 			words = append(words, record...)
 		}
 	}
-	s.words = words
+	s.words, s.free = words, 0
 }
 
 // remove empties a slot. A later key may move into it.
 func (s *slab) remove(hole int) {
-	s.count, s.live = s.count-1, s.live-s.size(hole)
+	size := s.size(hole)
+	s.count, s.live = s.count-1, s.live-size
 	if levelOf(s.key(hole)) != 0 {
 		if s.hashed--; s.hashed == 0 {
 			s.levels = 0
 		}
 	}
+	if at, _, _ := s.record(hole); s.free == 0 || s.freeSize == size {
+		s.words[at], s.free, s.freeSize = int64(s.free), at+1, size
+	}
 	// Later keys of the same run move up, so that no search stops short at the hole.
-	distance := func(from, to int) int { return (to - from + len(s.index)) % len(s.index) }
+	// A negative distance wraps around to above every other.
+	distance := func(from, to int) uint { return uint(to - from) }
 	for slot := s.next(hole); s.index[slot] != 0; slot = s.next(slot) {
 		if distance(s.home(s.hash(slot)), slot) >= distance(hole, slot) {
 			s.index[hole], hole = s.index[slot], slot

@@ -23,14 +23,18 @@ func (b *Budgets) Sweep(now int64, n int) {
 	}
 }
 
-// fewKeys may stay while they are idle, until a Sweep finds them. Dropping the key of a
-// caller who is soon back costs several times what a decision does.
-const fewKeys = 1 << 15
+// This many keys may stay while they are idle, until a Sweep finds them. For a local rule,
+// dropping the key of a caller who is soon back costs several times what a decision does.
+// A node gains more from a table that stays in the CPU's cache between two messages.
+const idleLocalKeys, idleNodeKeys = 1 << 15, 1 << 10
 
 // crowded reports that a new key should make room by dropping idle ones from the top
 // layer. That of a rule which is being cut empties by itself.
 func (b *Budgets) crowded(r *limit.Rule) bool {
-	return r.Keyed() && (b.replica == nil || !r.Durable) && b.Len() > min(fewKeys, r.MaxKeys/4)
+	if b.replica == nil {
+		return r.Keyed() && b.Len() > min(idleLocalKeys, r.MaxKeys/4)
+	}
+	return r.Keyed() && !r.Durable && b.Len() > min(idleNodeKeys, r.MaxKeys/4)
 }
 
 // sweepStep is the most keys that are looked at while a shard stays locked.

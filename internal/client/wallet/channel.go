@@ -80,6 +80,15 @@ func (ch *channel) waited(now int64) int64 {
 	return now - ch.unacked[0].at
 }
 
+// gathers reports that asks should wait for more to join them, or for the next answer.
+// A message costs both ends as much as a dozen asks do, so a busy client sends one only
+// when it would be as large as all that are on their way. That keeps both ends at work,
+// and near the leader it delays a call by less than a millisecond.
+func (ch *channel) gathers() bool {
+	flying, unsent := ch.flights.sent-ch.flights.head, len(ch.flights.list)-ch.flights.sent
+	return len(ch.unacked) > 0 && ch.quickest < millisecond/2 && flying >= 4 && unsent < min(flying, 128)
+}
+
 // prompt reports that the last answer came in time for a call.
 func (w *Wallet) prompt(ch *channel) bool { return ch.welcomed && ch.delay < w.config.Timeout }
 

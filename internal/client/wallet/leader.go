@@ -87,7 +87,7 @@ func (w *Wallet) leaderDue() bool {
 	case ch.backlog:
 		return len(ch.unacked) == 0
 	case ch.flights.pressing:
-		return true
+		return !ch.gathers()
 	case w.reason == "":
 		return ((ch.noted || ch.cursor < w.owed) && !w.unlisted) || w.now-ch.sentAt >= wire.Heartbeat
 	}
