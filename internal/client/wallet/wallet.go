@@ -23,7 +23,7 @@ const (
 	// A client in fallback tests whether the leader is prompt again every
 	// shortestProbe, or more rarely if the fleet would pass probesPerSecond.
 	shortestProbe   = 20 * millisecond
-	probesPerSecond = 5000
+	probesPerSecond = 2000
 
 	busyTick = 10 * millisecond // while leases are out
 )

@@ -16,6 +16,8 @@ const (
 	// rebuildBytes is the most of them that a view is built from anew whenever the
 	// replica moves on. More would keep calls waiting, and the older view serves meanwhile.
 	rebuildBytes = 1 << 20
+	// rebuildInterval paces that, since strict rules move the replica on with every call.
+	rebuildInterval = checkpointInterval - TickInterval
 	// viewLife is how long a view that nobody asks is kept.
 	viewLife = 10 * second
 )
@@ -44,12 +46,12 @@ type StandIn struct {
 // view is the budgets of a namespace as a stand-in sees them. It can be
 // dropped, and built again from the replica and the guests.
 type view struct {
-	namespace string
-	specs     map[uint64]*limit.Rule
-	rules     map[uint64]*rule // those that were asked for
-	once      *rule
-	progress  replica.Progress
-	usedAt    int64
+	namespace       string
+	specs           map[uint64]*limit.Rule
+	rules           map[uint64]*rule // those that were asked for
+	once            *rule
+	progress        replica.Progress
+	builtAt, usedAt int64
 }
 
 // NewStandIn returns the stand-in of a node.
@@ -84,7 +86,7 @@ func (s *StandIn) view(namespace string) *view {
 	case v == nil || v.progress.Restores != progress.Restores:
 		v = s.newView(namespace)
 		s.build(v, false)
-	case v.progress.Version != progress.Version && s.mirrored() <= rebuildBytes:
+	case v.progress.Version != progress.Version && s.now-v.builtAt >= rebuildInterval && s.mirrored() <= rebuildBytes:
 		// The leader still commits, and a key that this view has touched would miss it.
 		v.progress = progress
 		for id, r := range v.rules {
@@ -135,7 +137,7 @@ func (s *StandIn) Inherit(now int64, l *Ledger) {
 
 // build charges a view with what the guests have spent and the replica lacks.
 func (s *StandIn) build(v *view, durableOnly bool) {
-	v.once = newRule(s.store, v.namespace, onceSpec(), s.now)
+	v.builtAt, v.once = s.now, newRule(s.store, v.namespace, onceSpec(), s.now)
 	for _, g := range s.order {
 		if g.namespace != v.namespace {
 			continue
