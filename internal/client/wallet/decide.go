@@ -177,6 +177,8 @@ func (w *Wallet) ask(waiter *Waiter, parts []part) (decided bool) {
 		return true
 	case w.live() || (waiter.strict && w.leader().takesAsks() && !w.unlisted && !w.closing):
 		w.askLeader(waiter, parts)
+	case w.keysPending && w.prompt(w.leader()) && !w.unlisted && w.parks(waiter, parts):
+		w.askLeader(waiter, parts) // the successor is there, and only keys have yet to move to it
 	case w.parks(waiter, parts):
 		w.parked = append(w.parked, waiter)
 		w.await(waiter, waiter.askedAt+w.config.Timeout)
@@ -186,12 +188,12 @@ func (w *Wallet) ask(waiter *Waiter, parts []part) (decided bool) {
 	return false
 }
 
-// parks reports a call that must not fall back during a planned hand-over,
-// because the last checkpoint is meant to hold every token of its rule.
+// parks reports a call that waits for the successor during a planned hand-over,
+// because neither a stand-in nor a share may decide one of its checkpointed rules.
 func (w *Wallet) parks(waiter *Waiter, parts []part) bool {
 	return w.now < w.handoverUntil && (waiter.Adjustment != nil || slices.ContainsFunc(parts, func(p part) bool {
 		r := p.rule
-		return r != nil && r.Durable && !r.Shadow && r.Fallback.Kind != rules.FallbackAllow
+		return r != nil && r.Durable && !r.Shadow && !r.shares() && r.Fallback.Kind != rules.FallbackAllow
 	}))
 }
 

@@ -37,7 +37,7 @@ func (w *Wallet) decideAway(waiter *Waiter, parts []part, final bool) bool {
 			return false
 		case p.rule.Fallback.Kind == rules.FallbackAllow:
 			c.Verdict = limit.Verdict{OK: true, Remaining: -1}
-		case p.rule.Fallback.Kind == rules.FallbackBlock || (parked && p.rule.Durable):
+		case p.rule.Fallback.Kind == rules.FallbackBlock || (parked && p.rule.Durable && !p.rule.shares()):
 			c.Verdict = limit.Verdict{Remaining: -1}
 			call.Unavailable = call.Unavailable || c.Vetoes()
 		case !byNode(i):

@@ -42,8 +42,7 @@ func (w *Wallet) welcomeLeader(m *wire.ServerMessage) {
 func (w *Wallet) hearLeader(m *wire.ServerMessage) {
 	w.commit(checkpoint{m.GetDurable(), cmp.Or(m.GetCheckpointAt(), m.GetNow())})
 	w.takeShares(m)
-	// After a planned hand-over the checkpoint has everything.
-	w.keysPending = m.GetKeysPending() && w.now >= w.handoverUntil
+	w.keysPending = m.GetKeysPending()
 	if m.GetStandIns() != nil {
 		w.OfferStandIns(m.GetStandIns().GetAddresses(), true)
 	}
@@ -51,6 +50,8 @@ func (w *Wallet) hearLeader(m *wire.ServerMessage) {
 		ch.closing, w.handoverUntil = true, w.now+handoverGrace
 		w.fallBack(ReasonHandover)
 		w.release(ch, false)
+	} else if w.keysPending {
+		w.unpark()
 	}
 }
 
@@ -123,6 +124,10 @@ func (w *Wallet) recover() {
 	w.reason, w.handoverUntil, w.keysPending = "", 0, false
 	w.generation++
 	w.adoptStandIns()
+	w.unpark()
+}
+
+func (w *Wallet) unpark() {
 	parked := w.parked
 	w.parked = nil
 	for _, waiter := range parked {

@@ -39,10 +39,8 @@ func (w *Wallet) silentAt() int64 {
 
 func (w *Wallet) timeOut() {
 	if w.now >= w.handoverUntil && w.reason == ReasonHandover {
-		w.reason, w.dueAt = ReasonUnreachable, w.now
-		for _, waiter := range w.parked {
-			waiter.dueAt = w.now
-		}
+		w.reason = ReasonUnreachable
+		w.unpark()
 	}
 	if w.now >= w.silentAt() {
 		w.leaderSlow()
