@@ -52,7 +52,7 @@ func newPublisher(machine *state.Machine, c *adminserver.Server, g *grant.Servic
 }
 
 // publish returns once the machine's rules, as they were when it was called,
-// are handed over. An error means that this program cannot enforce them.
+// are in force on this node. An error means that this program cannot enforce them.
 func (p *publisher) publish() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -66,7 +66,7 @@ func (p *publisher) publish() error {
 		set := before.namespaces[name]
 		if set.revision != history.Current() {
 			var err error
-			if set, err = p.handOver(history.Current()); err != nil {
+			if set, err = p.apply(history.Current()); err != nil {
 				return fmt.Errorf("revision %d of namespace %q: %w", history.Current().Number, name, err)
 			}
 		}
@@ -74,7 +74,7 @@ func (p *publisher) publish() error {
 	}
 	for name := range before.namespaces {
 		if _, kept := catalog[name]; !kept { // the restored backup did not have it
-			if _, err := p.handOver(&state.Revision{Namespace: name, Rules: []byte(`{"rules":[]}`)}); err != nil {
+			if _, err := p.apply(&state.Revision{Namespace: name, Rules: []byte(`{"rules":[]}`)}); err != nil {
 				return err
 			}
 		}
@@ -83,7 +83,8 @@ func (p *publisher) publish() error {
 	return nil
 }
 
-func (p *publisher) handOver(r *state.Revision) (publishedSet, error) {
+// apply gives a revision to the ledger and the fleet, and opens a link for its namespace.
+func (p *publisher) apply(r *state.Revision) (publishedSet, error) {
 	written, err := p.control.Current(r)
 	if err != nil {
 		return publishedSet{}, err
