@@ -95,7 +95,7 @@ func TestRefusedChangesLeaveTheRules(t *testing.T) {
 	for words, change := range map[string]admin.Change{
 		`7 belongs to a rule in namespace "default"`: {Namespace: "other"},
 		"at revision 1, not 0":                       {IfRevision: new(uint64)},
-		"reason has 5000 bytes":                      {Reason: strings.Repeat("x", 5000)},
+		"reason is 5000 bytes long":                  {Reason: strings.Repeat("x", 5000)},
 		"revert_after":                               {RevertAfter: -time.Second},
 		"namespace":                                  {Namespace: "a\nb"},
 	} {

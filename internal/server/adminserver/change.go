@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,6 +15,7 @@ import (
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/namespace"
+	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/internal/server/state"
 	"github.com/sluice/sluice/rules"
 )
@@ -42,11 +42,7 @@ func admit(ctx context.Context, given *api.ChangeOptions, set *rules.Set) (*api.
 	options := proto.CloneOf(cmp.Or(given, new(api.ChangeOptions)))
 	options.Namespace = name
 	options.RequestId = cmp.Or(options.RequestId, rand.Text())
-	err = errors.Join(
-		checkText("author", options.Author, maxAuthorBytes),
-		checkText("reason", options.Reason, maxReasonBytes),
-		checkText("request_id", options.RequestId, maxRequestIDBytes),
-	)
+	err = input.CheckChange(options.Author, options.Reason, options.RequestId)
 	if after := options.RevertAfter.AsDuration(); after < 0 || after > maxRevertAfter {
 		err = fmt.Errorf("revert_after is %v, and must be between 0 and %v", after, maxRevertAfter)
 	}
@@ -54,16 +50,6 @@ func admit(ctx context.Context, given *api.ChangeOptions, set *rules.Set) (*api.
 		return nil, badInput{err}
 	}
 	return options, nil
-}
-
-func checkText(field, text string, limit int) error {
-	if len(text) > limit {
-		return fmt.Errorf("%s has %d bytes, and may have at most %d", field, len(text), limit)
-	}
-	if !utf8.ValidString(text) {
-		return fmt.Errorf("%s is not UTF-8", field)
-	}
-	return nil
 }
 
 // change has the leader make an edit, and waits for clients to have the result.

@@ -29,9 +29,6 @@ const (
 	backupTimeout = 10 * time.Minute
 
 	maxPendingChanges = 256
-	maxAuthorBytes    = 256
-	maxReasonBytes    = 2048
-	maxRequestIDBytes = 128
 	maxRevertAfter    = 30 * 24 * time.Hour
 	maxReverts        = 100      // pending in one namespace
 	maxRevertBytes    = 16 << 20 // of what the reverts of all namespaces save
