@@ -5,8 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice/internal/family"
 	"github.com/sluice/sluice/internal/server/fleet"
+	"github.com/sluice/sluice/internal/server/metrics/family"
 )
 
 // snapshots exports the node's state and, on the leader, the fleet's.

@@ -4,31 +4,26 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/internal/server/door/ticket"
+	"github.com/sluice/sluice/internal/server/metrics/family"
 )
 
 // tickets exports the tickets that this node's doors have issued.
 type tickets struct {
-	counts       func() map[string]ticket.Counts
-	open, lapsed *prometheus.Desc
+	*family.Group[ticket.Counts]
+	counts func() map[string]ticket.Counts
 }
 
 func newTickets(counts func() map[string]ticket.Counts) tickets {
-	labels := []string{namespaceLabel}
-	return tickets{
-		counts: counts,
-		open:   prometheus.NewDesc("sluice_tickets_open", "Tickets that this node holds.", labels, nil),
-		lapsed: prometheus.NewDesc("sluice_tickets_lapsed_total", "Tickets whose ttl passed before their caller ended them.", labels, nil),
-	}
-}
-
-func (t tickets) Describe(out chan<- *prometheus.Desc) {
-	out <- t.open
-	out <- t.lapsed
+	families := family.NewGroup[ticket.Counts]("sluice_tickets_", namespaceLabel).
+		Gauge("open", "Tickets that this node holds.",
+			func(c ticket.Counts) float64 { return float64(c.Open) }).
+		Counter("lapsed_total", "Tickets whose ttl passed before their caller ended them.",
+			func(c ticket.Counts) float64 { return float64(c.Lapsed) })
+	return tickets{families, counts}
 }
 
 func (t tickets) Collect(out chan<- prometheus.Metric) {
 	for namespace, counts := range t.counts() {
-		out <- prometheus.MustNewConstMetric(t.open, prometheus.GaugeValue, float64(counts.Open), namespace)
-		out <- prometheus.MustNewConstMetric(t.lapsed, prometheus.CounterValue, float64(counts.Lapsed), namespace)
+		t.Group.Collect(out, counts, namespace)
 	}
 }
