@@ -195,3 +195,16 @@ func TestTenTimesWhatTheServerCanAnswerAdmitsNoMore(t *testing.T) {
 		}
 	})
 }
+
+func TestTheGrantsOfAClientThatTheLeaderHasForgottenCountOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 1, "{resource: r, per: user, limit: 100/d}")
+		f := c.fleet(1)
+		f.flood("u", 10, 0)
+		c.nodes[0].silent.Store(true)
+		expect(t, "admitted alone", f.flood("u", 5, 130*time.Second), 5, 5)
+		c.nodes[0].silent.Store(false)
+		time.Sleep(5 * time.Second)
+		expect(t, "left", f.flood("u", 100, 10*time.Millisecond), 85, 85)
+	})
+}

@@ -157,8 +157,7 @@ func (l *Ledger) enterAll(s *session, n *namespace, m *wire.ClientMessage, plain
 	durable := false
 	for _, e := range m.GetEntries() {
 		r := n.rules[e.GetRule()]
-		grantedHere := s.firstSeq != 0 && e.GetAsked() >= s.firstSeq
-		if r == nil || grantedHere || !s.lacks(e, r.checkpointed(e)) || !last.admits(&l.desk, n.once, e, &s.progress, l.now) {
+		if r == nil || s.granted(e, l.now) || !s.lacks(e, r.checkpointed(e)) || !last.admits(&l.desk, n.once, e, &s.progress, l.now) {
 			continue
 		}
 		durable = durable || r.spec().Durable || e.GetOnce() != ""

@@ -38,6 +38,7 @@ type session struct {
 	away      bool
 	fallback  bool // it said so
 	inherited bool
+	stranger  bool // the ledger had no record of it, or none any more
 	replayed  bool // it has sent this ledger its whole log
 	dead      bool
 	revision  uint64
@@ -54,6 +55,13 @@ func (s *session) connected() bool {
 	return s.stream != nil && s.namespace.ledger.now-s.heardAt <= wire.Silence
 }
 
+// granted reports an entry that the ledger has because a leader made it: this one, or
+// one so long ago that only forgetting the client explains why its place is unknown.
+func (s *session) granted(e *wire.Entry, now int64) bool {
+	here := s.firstSeq != 0 && e.GetAsked() >= s.firstSeq
+	return here || (s.stranger && e.GetAsked() != 0 && e.GetAt() < now-goneMemory)
+}
+
 // session returns the record of a client. A new one counts as gone until it joins.
 func (l *Ledger) session(namespace, id string) (*session, error) {
 	s := l.sessions[id]
@@ -65,7 +73,7 @@ func (l *Ledger) session(namespace, id string) (*session, error) {
 	case s == nil && len(l.sessions) >= MaxClients:
 		return nil, ErrFull
 	case s == nil:
-		s = &session{id: id, namespaceName: namespace}
+		s = &session{id: id, namespaceName: namespace, stranger: true}
 		l.sessions[id] = s
 	}
 	return s, nil
