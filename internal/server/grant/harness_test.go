@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/auth"
 	"github.com/sluice/sluice/internal/client/link"
 	"github.com/sluice/sluice/internal/server/replica"
+	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/rules"
 )
@@ -51,7 +52,14 @@ type node struct {
 	refusing atomic.Bool  // to clients
 	silent   atomic.Bool  // what passes between it and clients is lost
 	resumeAt atomic.Int64 // until then it reads no message
+	ahead    atomic.Int64 // of the others, by its clock
+	lastLine atomic.Value // of its log
 	stop     func()
+}
+
+func (n *node) Write(line []byte) (int, error) {
+	n.lastLine.Store(string(line))
+	return len(line), nil
 }
 
 // newCluster returns nodes of which the first leads, under rules given as a YAML list's items.
@@ -70,29 +78,31 @@ func newCluster(t *testing.T, nodes int, list string) *cluster {
 }
 
 func (c *cluster) start(n *node) {
+	clock := tokens.NewClock()
 	n.Service = New(Config{
-		Logger: slog.New(slog.DiscardHandler), Hold: hold, Store: c.store, Commit: c.commit, Address: n.address, Voters: c.addresses,
+		Logger: slog.New(slog.NewTextHandler(n, nil)), Hold: hold, Store: c.store, Commit: c.commit, Address: n.address, Voters: c.addresses,
 		Leader: func() string {
 			if leader := c.leader.Load(); leader != nil && leader != n {
 				return leader.address
 			}
 			return ""
 		},
+		Clock:     func() int64 { return clock() + n.ahead.Load() },
 		Dial:      wire.NewDial(auth.Credentials{}, c.connectPeer),
 		Refuses:   func(context.Context, string) bool { return false },
 		Authorize: func(context.Context, string) error { return nil },
 		OnReport:  func(string, string, *wire.Report) {},
 	})
-	tokens := wire.NewServer(func(s wire.ServerStream) error { return n.Exchange(slowStream{s, &c.askCost, &n.resumeAt}) })
+	streams := wire.NewServer(func(s wire.ServerStream) error { return n.Exchange(slowStream{s, &c.askCost, &n.resumeAt}) })
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tokens.Upgrade(w, r, func() error { return nil })
+		streams.Upgrade(w, r, func() error { return nil })
 	})}
 	go func() { _ = server.Serve(n.listener) }()
 	go n.Run()
 	n.stop = sync.OnceFunc(func() {
 		n.Close()
 		_ = server.Close()
-		tokens.Close()
+		streams.Close()
 	})
 	c.t.Cleanup(n.stop)
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -207,4 +208,23 @@ func TestTheGrantsOfAClientThatTheLeaderHasForgottenCountOnce(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		expect(t, "left", f.flood("u", 100, 10*time.Millisecond), 85, 85)
 	})
+}
+
+func TestANodeWhoseClockIsAheadSaysSoAndRefillsNothing(t *testing.T) {
+	for _, strict := range []bool{true, false} {
+		inCluster(t, fmt.Sprint("per: user, limit: 5/m, strict: ", strict), func(t *testing.T, c *cluster) {
+			skewed := c.nodes[1]
+			skewed.ahead.Store(int64(time.Hour))
+			f := c.fleet(3)
+			expect(t, "at first", f.flood("u", 10, 200*time.Millisecond), 5, 5)
+			killLeader(c)
+			expect(t, "while it stands in", f.flood("u", 10, 10*time.Millisecond), 0, 0)
+			c.elect(skewed)
+			expect(t, "once it leads", f.flood("u", 10, 200*time.Millisecond), 0, 0)
+			expect(t, "other users", f.newcomers(10, 0), 10, 10)
+			if line := fmt.Sprint(skewed.lastLine.Load()); !strings.Contains(line, "clock differs") || skewed.Skew().Round(time.Second) != time.Hour {
+				t.Errorf("its skew is %v, and its log ends with %q", skewed.Skew(), line)
+			}
+		})
+	}
 }
