@@ -96,15 +96,11 @@ func (s *Service) serveClient(stream wire.ServerStream, first *wire.ClientMessag
 		return s.relay(stream.Context(), stream, first, leader, time.Since(began))
 	}
 	standIns := &wire.StandIns{Addresses: s.standIns(cmp.Or(leader, *s.lastLeader.Load()))}
-	m := &wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns}
-	if leader == "" {
-		m.Rules = firstRules
-	}
-	return stream.Send(m)
+	return stream.Send(&wire.ServerMessage{Redirect: &wire.Redirect{Leader: leader}, StandIns: standIns, Rules: firstRules})
 }
 
-// firstRules returns this node's revision for a client that has none, or nil. With no
-// leader to send it one, that client would admit everything.
+// firstRules returns this node's revision for a client that has none, or nil. That client
+// would admit everything for as long as the leader is away.
 func (s *Service) firstRules(hello *wire.Hello) *wire.RuleSet {
 	if len(hello.GetRulesDigest()) > 0 || hello.GetRulesFormat() < wire.RulesFormat {
 		return nil

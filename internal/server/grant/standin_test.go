@@ -208,15 +208,18 @@ func TestAClientThatSawManyKeysAloneDisturbsNobodyOnItsReturn(t *testing.T) {
 	})
 }
 
-func TestAClientThatStartsWithoutALeaderGetsItsRulesFromAnyNode(t *testing.T) {
-	inCluster(t, "per: user, limit: 5/m", func(t *testing.T, c *cluster) {
-		f := c.fleet(5)
-		f.flood("spent", 5, 0)
-		time.Sleep(time.Second)
-		killLeader(c)
-		late := &fleet{clients: []client{c.begin(link.Config{}), c.begin(link.Config{})}}
-		expect(t, "a spent key", late.flood("spent", 50, time.Millisecond), 0, 0)
-		expect(t, "a fresh key", late.flood("fresh", 50, time.Millisecond)+f.flood("fresh", 50, 0), 5, 5)
-		expect(t, "other users", late.newcomers(50, 0), 50, 50)
-	})
+func TestAClientThatStartsWhileTheLeaderIsAwayGetsItsRulesFromAnyNode(t *testing.T) {
+	for name, fault := range map[string]func(*cluster){"killed": killLeader, "paused": pauseLeader} {
+		inCluster(t, "per: user, limit: 5/m", func(t *testing.T, c *cluster) {
+			f := c.fleet(5)
+			f.flood("spent", 5, 0)
+			time.Sleep(time.Second)
+			fault(c)
+			config := link.Config{Servers: c.addresses()[1:]}
+			late := &fleet{clients: []client{c.begin(config), c.begin(config)}}
+			expect(t, name+", a spent key", late.flood("spent", 50, time.Millisecond), 0, 0)
+			expect(t, name+", a fresh key", late.flood("fresh", 50, time.Millisecond)+f.flood("fresh", 50, 0), 5, 5)
+			expect(t, name+", other users", late.newcomers(50, 0), 50, 50)
+		})
+	}
 }
