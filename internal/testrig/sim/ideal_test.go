@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -21,10 +22,11 @@ type healthy struct {
 	maxKeys      int
 	addresses    bool // a second rule limits each address
 
-	rules    []*limit.Rule
-	ideals   map[[2]string]*ideal
-	calls    int
-	editedAt time.Duration
+	rules        []*limit.Rule
+	ideals       map[[2]string]*ideal
+	calls        int
+	editedAt     time.Duration
+	largestLimit int // before or after any edit
 	// collisions counts refusals that only a full table explains.
 	collisions int
 	err        error
@@ -95,7 +97,10 @@ func runHealthy(t testing.TB, config Config) *healthy {
 		h.compare(asked)
 		h.Run(h.Between(0, 8*time.Millisecond))
 	}
-	if h.err == nil && h.collisions > 2+h.calls/200 {
+	// Half the calls are for new keys, and each pair of those meets in one of 2¹⁶ hashed budgets
+	// by chance. A collision of a user who comes back counts each time.
+	chance := math.Pow(float64(h.calls)/2, 2) / 2 / (1 << 16)
+	if h.err == nil && float64(h.collisions) > chance+8*math.Sqrt(chance) {
 		h.err = fmt.Errorf("%d of %d calls were refused for a collision in a full table", h.collisions, h.calls)
 	}
 	return h
@@ -107,6 +112,8 @@ func (h *healthy) edit(t testing.TB, limit int) {
 	maps.DeleteFunc(h.ideals, func(name [2]string, k *ideal) bool {
 		return name[0] == "r" && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
 	})
+	// A bucket that the node has not swept drains its old debt at the new rate.
+	h.largestLimit = max(h.largestLimit, h.limit, limit)
 	h.limit, h.editedAt = limit, h.Now()
 	h.Push(ruleSet(t, h.fields()))
 	h.compile(t)
@@ -139,7 +146,7 @@ func (h *healthy) compare(call *Call) {
 			excused = excused || !k.Check(r.Params, now, limit.Ask{Count: call.Count, Keep: 1 + int64(r.Params.Count/wire.SmallestLeased)}).OK
 		}
 		excused = excused || (busy && h.Now()-k.refusedAt <= 41*time.Millisecond)
-		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon))
+		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon)*time.Duration(h.largestLimit)/time.Duration(h.limit))
 		// A key may get its warmth from a hashed budget, and has it by the numbers of when
 		// it was last asked. It is then held to the mode's bound alone.
 		if r.Params.Warms() && (h.maxKeys < 1000 || h.editedAt > 0 || k.pressed) {
