@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,6 +42,7 @@ type ideal struct {
 	// it a little. A checkpoint leaves that out.
 	queuedUntil time.Duration
 	pressed     bool
+	leased      bool // ever
 }
 
 func (h *healthy) fields() string {
@@ -110,7 +112,8 @@ func runHealthy(t testing.TB, config Config) *healthy {
 // node does only once it has swept the key.
 func (h *healthy) edit(t testing.TB, limit int) {
 	maps.DeleteFunc(h.ideals, func(name [2]string, k *ideal) bool {
-		return name[0] == "r" && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
+		// An idle pacer that is still there makes a large count wait.
+		return name[0] == "r" && !strings.Contains(h.mode, "throttling") && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
 	})
 	// A bucket that the node has not swept drains its old debt at the new rate.
 	h.largestLimit = max(h.largestLimit, h.limit, limit)
@@ -142,9 +145,10 @@ func (h *healthy) compare(call *Call) {
 		// its limit, and its clients let freed tokens gather for up to 40 ms.
 		busy := len(k.busyAt) > 1
 		if busy && r.Params.Count >= wire.SmallestLeased {
-			leased = true
+			leased, k.leased = true, true
 			excused = excused || !k.Check(r.Params, now, limit.Ask{Count: call.Count, Keep: 1 + int64(r.Params.Count/wire.SmallestLeased)}).OK
 		}
+		leased = leased || (k.leased && k.queuedUntil > call.DecidedAt) // its queue may date from before an edit
 		excused = excused || (busy && h.Now()-k.refusedAt <= 41*time.Millisecond)
 		excused = excused || (!r.Params.Windowed() && h.editedAt > 0 && h.Now()-h.editedAt < time.Duration(r.Params.Horizon)*time.Duration(h.largestLimit)/time.Duration(h.limit))
 		// A key may get its warmth from a hashed budget, and has it by the numbers of when
