@@ -51,11 +51,11 @@ type Config struct {
 	Clock func() int64
 }
 
-// Descriptions for operators.
-type (
-	Client    = ledger.Client
-	RuleState = ledger.RuleState
-)
+// Client describes a client for operators.
+type Client = ledger.Client
+
+// RuleState describes a rule's key table for operators.
+type RuleState = ledger.RuleState
 
 // Service is the token service of one node.
 type Service struct {

@@ -70,7 +70,7 @@ func (p *progress) lacks(e *wire.Entry, durable bool) bool {
 	if e.GetSeq() == 0 {
 		return true
 	}
-	return e.GetSeq() > p.counted && !(durable && cmp.Or(e.GetAsked(), e.GetSeq()) <= p.stored)
+	return e.GetSeq() > p.counted && (!durable || cmp.Or(e.GetAsked(), e.GetSeq()) > p.stored)
 }
 
 // advance notes a message whose entries have been counted.

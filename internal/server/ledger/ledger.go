@@ -193,7 +193,7 @@ func (l *Ledger) takeKeys() {
 		return
 	}
 	waiting := false
-	l.eachSession(func(s *session) { waiting = waiting || !(s.replayed || s.dead) })
+	l.eachSession(func(s *session) { waiting = waiting || (!s.replayed && !s.dead) })
 	if !waiting || l.now-l.begunAt >= longestPending {
 		l.keysPending = false
 		l.eachSession(func(s *session) { s.stream.wake() })
