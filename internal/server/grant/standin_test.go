@@ -223,3 +223,21 @@ func TestAClientThatStartsWhileTheLeaderIsAwayGetsItsRulesFromAnyNode(t *testing
 		})
 	}
 }
+
+func TestACheckpointThatLandsBetweenTwoReplaysHidesNeither(t *testing.T) {
+	inCluster(t, "per: user, limit: 5/m", func(t *testing.T, c *cluster) {
+		f := c.fleet(2)
+		early, late := f.next(), f.next()
+		c.stuck.Store(true)
+		early.spend("u", 1)
+		late.spend("u", 4)
+		time.Sleep(300 * time.Millisecond) // the checkpoint is on its way
+		pauseLeader(c)
+		early.spend("other", 1)
+		c.stuck.Store(false)
+		time.Sleep(20 * time.Millisecond)
+		if d := late.spend("u", 1); d.Allowed {
+			t.Errorf("a spent key: %+v", d)
+		}
+	})
+}

@@ -93,6 +93,10 @@ func (v *Visit) Answer(now int64, m *wire.ClientMessage, answer *wire.ServerMess
 	if m.GetResetSlots() {
 		s.releaseSlots(g)
 	}
+	if view := s.views[g.namespace]; view != nil && m.GetResetSlots() && len(m.GetEntries()) > 0 {
+		// A replay begins. What the replica has of it is skipped, so the view cannot wait its turn.
+		view.builtAt = 0
+	}
 	if len(m.GetEntries())+len(m.GetAsks()) > 0 {
 		view := s.view(g.namespace)
 		s.mirror(view, g, m)
