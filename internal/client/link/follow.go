@@ -190,6 +190,9 @@ func (l *Link) candidates(f *finder) []string {
 // visit greets one node. If it leads or relays, visit returns when the stream has
 // ended; otherwise it returns the leader that the node named.
 func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []string) (found bool, leader string) {
+	if address != l.config.Node {
+		l.stagger(ctx)
+	}
 	s, err := l.greet(ctx, wallet.Leader, address, relayTo)
 	if s == nil {
 		if err != nil && ctx.Err() == nil {
@@ -224,6 +227,18 @@ func (l *Link) visit(ctx context.Context, f *finder, address string, relayTo []s
 	s.leader = leader
 	l.disconnect(wallet.Leader, fmt.Errorf("%s: %w", address, l.converse(s)))
 	return true, ""
+}
+
+func (l *Link) stagger(ctx context.Context) {
+	l.mu.Lock()
+	span := time.Duration(l.wallet.Stagger())
+	l.mu.Unlock()
+	if span > 0 {
+		select {
+		case <-time.After(rand.N(span)):
+		case <-ctx.Done():
+		}
+	}
 }
 
 func (l *Link) fail(err error) {

@@ -56,6 +56,9 @@ func (l *Link) attend(peer wallet.Peer) {
 		}
 		// Each route gets a few quick tries, since a load balancer may pick the leader.
 		pause := min(shortestPause<<min(failures/len(routes)/2, 10), longestStandInPause)
+		if len(routes) == 1 && s == nil {
+			pause = min(8*pause, longestStandInPause) // its own address does not answer
+		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):
 		case <-l.life.Done():

@@ -137,8 +137,8 @@ func (w *Wallet) turn(r *rule, n int64) int64 {
 	if !f.oversize(r, n) || (w.even == nil && n <= 1) {
 		return f.paidAt
 	}
-	price := uint64(f.price(n))
-	return max(f.paidAt, f.began+int64((xxhash.Sum64String(w.config.ID)%price+price-uint64(f.began)%price)%price))
+	price, began := uint64(f.price(n)), max(f.began, w.askedStandInAt) // it earns nothing while a stand-in decides
+	return max(f.paidAt, began+int64((xxhash.Sum64String(w.config.ID)%price+price-uint64(began)%price)%price))
 }
 
 // unadmit takes back tokens that were admitted for an instant.

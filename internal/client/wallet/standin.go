@@ -64,9 +64,24 @@ func (w *Wallet) wants(ch *channel) bool {
 	case i < 0 || ch.closing || !w.sharing:
 		return false
 	case i == len(w.standIns)-1:
-		return w.reason != "" && (!w.leader().welcomed || (w.keysPending && w.askedStandIn == ch))
+		// It is most likely dead, so it is not dialled while another answers.
+		needed := ch.welcomed || !slices.ContainsFunc(w.standIns[:i], w.answers)
+		return w.reason != "" && needed && (!w.leader().welcomed || (w.keysPending && w.askedStandIn == ch))
 	}
 	return i < standbys || w.reason != ""
+}
+
+func (w *Wallet) answers(ch *channel) bool {
+	return ch.welcomed && ch.waited(w.now) < 2*w.config.Timeout
+}
+
+// Stagger is the time over which the fleet should spread each attempt to reach a leader.
+// Many connections at once would keep a stand-in from answering calls in time.
+func (w *Wallet) Stagger() int64 {
+	if !slices.ContainsFunc(w.standIns, w.answers) {
+		return 0
+	}
+	return min(int64(w.even.GetSessions())*2*millisecond, 400*millisecond)
 }
 
 // StandInAddress is the node to which a peer should have a stream, or "".
@@ -167,7 +182,7 @@ func (w *Wallet) informs(ch *channel) bool {
 	// A leader that is slow now and then sends clients to the stand-in by turns, so
 	// their slots must stay counted there between two turns.
 	holding := ch == w.askedStandIn && len(w.slots) > 0 && w.now < w.askedStandInAt+slotMemory
-	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || ch.listed || ch == w.standIn()))
+	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || w.keysPending || ch.listed || ch == w.standIn()))
 }
 
 func (w *Wallet) standInDue(ch *channel) bool {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/flow"
@@ -92,7 +93,7 @@ const (
 	meterAfter = time.Second             // into the fault
 )
 
-// keyRun is one fault, met by a crowd of each size.
+// keyRun is one fault, met by some crowds at once.
 type keyRun struct {
 	*trial
 	keyFault
@@ -102,17 +103,33 @@ type keyRun struct {
 	struck, healed, drained calls.Instant
 }
 
+// largeCrowd is the size from which a crowd meets a fault by itself, since it keeps two cores busy.
+const largeCrowd = 100
+
 func keysThrough(newFault func(*trial) keyFault) func(*trial) {
 	return func(t *trial) {
-		k := &keyRun{trial: t, keyFault: newFault(t), rules: t.keyRules()}
-		k.play()
-		for _, c := range k.crowds {
-			k.judge(c)
+		fault, rules := newFault(t), t.keyRules()
+		t.startServers()
+		var rounds [][]int
+		for i, size := range slices.Sorted(slices.Values(t.sizes.fleets)) {
+			if i == 0 || size >= largeCrowd {
+				rounds = append(rounds, nil)
+			}
+			rounds[len(rounds)-1] = append(rounds[len(rounds)-1], size)
+		}
+		for _, sizes := range rounds {
+			k := &keyRun{trial: t, keyFault: fault, rules: rules}
+			k.play(sizes)
+			for _, c := range k.crowds {
+				k.judge(c)
+				c.halves[0].Stop()
+				c.halves[1].Stop()
+			}
 		}
 	}
 }
 
-func (k *keyRun) play() {
+func (k *keyRun) play(sizes []int) {
 	// The fixed window must not turn during the scenario.
 	const day = 24 * time.Hour
 	if left := day - calls.Now()%day; left < 2*time.Minute {
@@ -122,8 +139,7 @@ func (k *keyRun) play() {
 	for _, r := range k.rules {
 		items = append(items, r.item())
 	}
-	k.startServers()
-	for _, size := range k.sizes.fleets {
+	for _, size := range sizes {
 		k.crowds = append(k.crowds, k.gather(size, items...))
 	}
 
