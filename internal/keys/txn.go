@@ -162,9 +162,6 @@ func (t *Txn) Budget(i int) (*limit.Budget, *limit.Params) {
 	return &t.entries[i].budget.Budget, t.entries[i].params
 }
 
-// Hashed reports that an entry's key has no budget of its own.
-func (t *Txn) Hashed(i int) bool { return t.entries[i].level != 0 }
-
 // Close stores the budgets that changed, unlocks them all and empties the Txn. A
 // budget that was only checked creates no state.
 func (t *Txn) Close() {

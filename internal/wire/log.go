@@ -38,7 +38,7 @@ type Change struct {
 	Stream   uint16
 	ByLeader bool
 
-	Durable bool // its rule is checkpointed
+	Durable bool // it is kept until a checkpoint has it
 	Cost    bool
 	Banned  bool
 	Warmth  float32
@@ -55,6 +55,15 @@ func NewRecord(rule *limit.Rule, key string, terms limit.Terms, at, count int64)
 
 // Ban makes it the record of a ban that began at its instant.
 func (c *Change) Ban(rule *limit.Rule) { c.Banned, c.Until = true, c.At+int64(rule.Ban) }
+
+// Last makes it a cost that is kept until a checkpoint has it. Under a short bucket or
+// queue, a debt and the use of a grant outlast the rule's horizon.
+func (c *Change) Last(p *limit.Params) {
+	const longest = 3600 * Second
+	if !c.Durable && !p.Windowed() {
+		c.Cost, c.Durable, c.Until = true, true, c.At+longest
+	}
+}
 
 // Origin is how far a leader must have counted its client to know of the change.
 func (c *Change) Origin() uint64 {

@@ -31,7 +31,11 @@ func (w *Wallet) keyFraction() float64 {
 	if w.even == nil {
 		return 1 / float64(w.config.ExpectedNodes)
 	}
-	return 1 / float64(max(w.even.GetSessions(), 1))
+	if w.config.Door {
+		return 1 / float64(max(w.even.GetSessions(), 1))
+	}
+	// Doors do not count, since each has a node of its own to ask.
+	return 1 / float64(max(min(w.even.GetClients(), w.even.GetSessions()), 1))
 }
 
 // aloneOf makes sure of a rule's own budgets. New ones start from what the client

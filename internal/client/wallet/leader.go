@@ -74,8 +74,8 @@ func (w *Wallet) recovers() bool {
 	// heard what each of them spent. A client must not wait where the others do not,
 	// as for a share that is too small: both nodes would then give the whole limit.
 	waits := func(r *rule) bool {
-		everyones := r.Params.Long() || r.Params.Slots() || r.Params.Count < float64(w.even.GetSessions())
-		return r.shares() && (r.shared == nil || (everyones && w.askedStandInAt >= w.awayAt))
+		p := r.Params
+		return r.shares() && (r.shared == nil || p.Long() || p.Slots() || p.Count < float64(w.even.GetSessions()))
 	}
 	return !w.keysPending || w.standIn() == nil || !slices.ContainsFunc(w.order, waits)
 }

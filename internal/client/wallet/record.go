@@ -74,6 +74,9 @@ func (w *Wallet) logAnswer(ch *channel, f *flight, answer *wire.Answer) {
 		w.changeSlots(f.rule, f.key, f.count, ch)
 	case answer.GetCharged():
 		r := granted(answer.GetAt(), f.count)
+		if p := f.rule.For(f.key, f.terms); float64(answer.GetRemaining()) > p.Burst() {
+			r.Last(p) // it was paid from a grant
+		}
 		w.note(f.rule, &r)
 	}
 	if lease := answer.GetLease(); lease.GetCount() > 0 {
@@ -172,7 +175,9 @@ func (w *Wallet) Record(now int64, changes []tokens.Change, once string) uint64 
 		if c.Count < 0 && c.Stamp != 0 {
 			record.At = c.Stamp
 		}
-		record.Cost, record.Once = c.Count > 0, once
+		if record.Cost, record.Once = c.Count > 0, once; record.Cost {
+			record.Last(r.For(c.Key, c.Terms))
+		}
 		records = append(records, record)
 	}
 	w.seq++

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// standbys is how many stand-ins a client stays connected to while it has a
+	// standbys is how many followers a client stays connected to while it has a
 	// leader, so that a call need not wait for a connection.
 	standbys = 2
 	// standbyHeartbeat is how often it makes sure of those connections.
@@ -56,19 +56,25 @@ func (w *Wallet) adoptStandIns() {
 	}
 }
 
-// wants reports whether the client should have a stream to a stand-in. The leader's
-// own node is one only when it no longer leads, as far as the client can tell.
+// wants reports whether the client should have a stream to a stand-in.
 func (w *Wallet) wants(ch *channel) bool {
 	i := slices.Index(w.standIns, ch)
 	switch {
 	case i < 0 || ch.closing || !w.sharing:
 		return false
-	case i == len(w.standIns)-1:
-		// It is most likely dead, so it is not dialled while another answers.
-		needed := ch.welcomed || !slices.ContainsFunc(w.standIns[:i], w.answers)
-		return w.reason != "" && needed && (!w.leader().welcomed || (w.keysPending && w.askedStandIn == ch))
+	case i < len(w.standIns)-1:
+		return i < standbys || w.reason != ""
+	case w.reason == "":
+		return i > 0 // a leader that loses its followers stands in for itself
 	}
-	return i < standbys || w.reason != ""
+	// The last leader is most likely dead, so it is not dialled while another answers.
+	return ch.welcomed || !slices.ContainsFunc(w.standIns[:i], w.answers)
+}
+
+// leads reports the stand-in on the leader's own node, for as long as that node leads,
+// as far as the client can tell.
+func (w *Wallet) leads(ch *channel) bool {
+	return ch == w.standIns[len(w.standIns)-1] && w.leader().welcomed && !(w.keysPending && w.askedStandIn == ch)
 }
 
 func (w *Wallet) answers(ch *channel) bool {
@@ -112,7 +118,7 @@ func (w *Wallet) standIn() *channel {
 	var late *channel
 	timeout := w.config.Timeout
 	for _, ch := range w.standIns {
-		if ch.failed || !w.wants(ch) {
+		if ch.failed || !w.wants(ch) || w.leads(ch) {
 			continue
 		}
 		waited := max(ch.waited(w.now), ch.delay)

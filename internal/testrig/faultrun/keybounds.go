@@ -16,6 +16,9 @@ import (
 // interval, and time for the commit.
 const unsaved = checkpointEvery + 50*time.Millisecond
 
+// callTimeout is a token client's default.
+const callTimeout = 50 * time.Millisecond
+
 // reading is what one key of one rule was admitted, and what it may be.
 type reading struct {
 	rule             string
@@ -119,6 +122,11 @@ func (k *keyRun) mostForAKey(c *crowd, r keyRule, admitted calls.Log) int {
 	case k.kind == blackout:
 		// What the leader had granted comes on top, since most clients never heard of it.
 		return len(admitted.Between(0, k.struck)) + r.limit + c.size
+	}
+	if r.slots {
+		// Slots are in no checkpoint, and their holders take a moment to list them at the stand-in.
+		early := admitted.Where(calls.FellBack).Between(k.struck, k.struck+k.grantsOn+callTimeout)
+		return r.limit + min(len(early), r.limit)
 	}
 	byLeader := admitted.Where(func(call calls.Call) bool { return call.Source == flow.SourceCluster })
 	const killing = 20 * time.Millisecond // until the signal has taken effect

@@ -143,21 +143,21 @@ func (k *keyRun) play(sizes []int) {
 		k.crowds = append(k.crowds, k.gather(size, items...))
 	}
 
-	k.offer(spentKey, flood)
+	k.offer(spentKey, k.flood)
 	k.Sleep(spendFor)
 	leader := k.nodes.Leader()
 	k.offer(spentKey, func(*crowd, keyRule) faultrig.Load { return faultrig.Load{} })
 	if k.kind == blackout {
 		k.offer(greedy, hugeAtEachClient)
 	}
-	k.offer(visitor, visiting)
+	k.offer(visitor, k.visiting)
 	k.offer(liveKey, halfIn(restFor))
 	k.Sleep(restFor)
 
 	k.struck = calls.Now()
 	undo := k.harm(leader, k.crowds)
 	for _, r := range []role{spentKey, liveKey, freshKey} {
-		k.offer(r, flood)
+		k.offer(r, k.flood)
 	}
 	k.Sleep(meterAfter)
 	k.offer(meteredKey, halfIn(time.Second))
@@ -171,7 +171,7 @@ func (k *keyRun) play(sizes []int) {
 	}
 	k.Sleep(time.Second) // for the reports of what was spent meanwhile
 	k.drained = calls.Now()
-	k.offer(meteredKey, flood)
+	k.offer(meteredKey, k.flood)
 	k.Sleep(spendFor)
 	for _, c := range k.crowds {
 		c.rest()
@@ -195,8 +195,8 @@ func (k *keyRun) offer(r role, shape func(*crowd, keyRule) faultrig.Load) {
 }
 
 // flood uses a key up within a second, and comes round to every client within a fault.
-func flood(c *crowd, r keyRule) faultrig.Load {
-	return faultrig.Load{Rate: max(1.25*float64(r.limit), float64(c.size)/faultSpan.Seconds())}
+func (k *keyRun) flood(c *crowd, r keyRule) faultrig.Load {
+	return faultrig.Load{Rate: max(1.25*float64(r.limit), float64(c.size)/k.span.Seconds())}
 }
 
 func halfIn(span time.Duration) func(*crowd, keyRule) faultrig.Load {
@@ -205,9 +205,14 @@ func halfIn(span time.Duration) func(*crowd, keyRule) faultrig.Load {
 	}
 }
 
-func visiting(_ *crowd, r keyRule) faultrig.Load {
+func (k *keyRun) visiting(c *crowd, r keyRule) faultrig.Load {
 	const mostCalls = 6 // so that a fault sees many visitors
-	return faultrig.Load{Rate: 20, FirstKey: firstVisitor, Keys: visitors, CallsPerKey: uint32(min(r.limit/2, mostCalls))}
+	calls := min(r.limit/2, mostCalls)
+	if k.kind == blackout {
+		// A visitor is then promised a share at each client, and comes to half of them.
+		calls = min(calls, c.size/2*max(1, r.limit/c.size))
+	}
+	return faultrig.Load{Rate: 20, FirstKey: firstVisitor, Keys: visitors, CallsPerKey: uint32(calls)}
 }
 
 func hugeAtEachClient(c *crowd, r keyRule) faultrig.Load {
