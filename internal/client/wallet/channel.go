@@ -89,6 +89,10 @@ func (ch *channel) gathers() bool {
 	return len(ch.unacked) > 0 && ch.quickest < millisecond/2 && flying >= 4 && unsent < min(flying, 128)
 }
 
+// restsUntil is when the next part of a long log may go. The leader gets twice as long
+// for other clients as it took over the last part.
+func (ch *channel) restsUntil() int64 { return ch.heardAt + min(2*ch.delay, shortestProbe) }
+
 // prompt reports that the last answer came in time for a call.
 func (w *Wallet) prompt(ch *channel) bool { return ch.welcomed && ch.delay < w.config.Timeout }
 

@@ -42,6 +42,9 @@ func (w *Wallet) welcomeLeader(m *wire.ServerMessage) {
 func (w *Wallet) hearLeader(m *wire.ServerMessage) {
 	w.commit(checkpoint{m.GetDurable(), cmp.Or(m.GetCheckpointAt(), m.GetNow())})
 	w.takeShares(m)
+	if ch := w.leader(); ch.backlog {
+		w.tickAt = min(w.tickAt, ch.restsUntil())
+	}
 	w.keysPending = m.GetKeysPending()
 	if m.GetStandIns() != nil {
 		w.OfferStandIns(m.GetStandIns().GetAddresses(), true)
@@ -86,7 +89,7 @@ func (w *Wallet) leaderDue() bool {
 	case w.closing || ch.urgent || w.recovers() || w.awaited > max(ch.awaited, w.committed):
 		return true
 	case ch.backlog:
-		return len(ch.unacked) == 0
+		return len(ch.unacked) == 0 && w.now >= ch.restsUntil()
 	case ch.flights.pressing:
 		return !ch.gathers()
 	case w.reason == "":

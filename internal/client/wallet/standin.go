@@ -146,7 +146,9 @@ func (w *Wallet) askStandIn(waiter *Waiter, parts []part) (decided bool) {
 	ch, deadline := w.standIn(), waiter.askedAt+w.config.Timeout
 	if ch != nil && !waiter.strict && w.now < deadline {
 		for i, p := range parts {
-			waiter.byNode = append(waiter.byNode, p.rule != nil && (waiter.Usage != nil || w.needsNode(p.rule, &waiter.call.Claims[i])))
+			// One that has only just returned knows too little of what the others spent of their shares.
+			useful := p.rule != nil && (p.rule.shared == nil || w.now >= ch.backAt) && w.needsNode(p.rule, &waiter.call.Claims[i])
+			waiter.byNode = append(waiter.byNode, useful || (p.rule != nil && waiter.Usage != nil))
 		}
 	}
 	if !slices.Contains(waiter.byNode, true) {
@@ -202,7 +204,9 @@ func (w *Wallet) standInDue(ch *channel) bool {
 	case len(ch.unacked) > 0:
 		return false
 	case informed && ch.cursor < w.log.Last():
-		return ch.backlog || w.closing || idle >= w.probeInterval()
+		// A long log goes slowly to those that decide nothing for the client, or it would keep
+		// every node busy at once.
+		return (ch.backlog && ch == w.askedStandIn) || w.closing || idle >= w.probeInterval()
 	case !informed && ch.listed:
 		return true
 	case w.reason != "" && ch.delay >= w.config.Timeout/2:

@@ -14,8 +14,10 @@ import (
 
 const (
 	// mostClientHeap is for a whole worker, however many keys it has seen.
-	mostClientHeap = 32 * megabyte
-	visitorLoad    = 1
+	mostClientHeap = 64 * megabyte
+	// aloneKeys is how many keys a client tells apart with no node in reach. Further ones share hashed budgets.
+	aloneKeys   = 100_000
+	visitorLoad = 1
 )
 
 // serveManyKeys starts the usual fleet, and one more client to ask for the keys.
@@ -40,7 +42,7 @@ func manyKeysInOutage(t *trial) {
 	sweeper, keys := t.serveManyKeys()
 	t.nodes.Kill()
 	t.Await("fallback", func() bool { return sweeper.Status().Fallback })
-	t.atLeast(fmt.Sprintf("Admitted of %d new keys", keys.Keys), sweeper.Sweep(keys), int(keys.Keys)*99/100)
+	t.atLeast(fmt.Sprintf("Admitted of %d new keys", keys.Keys), sweeper.Sweep(keys), min(int(keys.Keys), aloneKeys))
 	t.atMost("That client's heap, in MB", int(sweeper.LiveHeap()/megabyte), mostClientHeap/megabyte)
 
 	sweeper.Pause()

@@ -107,10 +107,6 @@ func (t *trial) quotasHeld(fault calls.Instant, crash bool) {
 		spent, most := len(fullest.Between(0, fault)), quota
 		if crash && !r.strict {
 			most += len(fullest.Between(fault-checkpointEvery, fault))
-			if r.keys > 0 {
-				// In fallback each client spends its part of the remainder, and the parts are estimates.
-				most += (quota - spent) / 10
-			}
 		}
 		measured := fmt.Sprint(len(fullest))
 		if least < min(len(fullest), quota) {
