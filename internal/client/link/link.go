@@ -166,7 +166,7 @@ func (l *Link) unlockQuietly(now int64) {
 	w := l.wallet
 	if at := w.WakeAt(); at < l.timerAt {
 		l.timerAt = at
-		l.timer.Reset(time.Duration(at - now))
+		l.timer.Reset(time.Duration(max(at-now, 1)))
 	}
 	current := standing{ready: w.Ready(), hasLeader: w.HasLeader(), gone: w.Gone(), reason: w.Reason(), committed: w.Committed()}
 	changed := current != l.state.standing

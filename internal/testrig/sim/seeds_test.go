@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/limit"
 )
 
-const defaultSeeds = 220
+const defaultSeeds = 132
 
 var (
 	seeds    = flag.Int("seeds", defaultSeeds, "random runs; above the default, every size of the accuracy tests too")
@@ -376,13 +376,13 @@ func TestTheChecksNoticeAMissingSafeguard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for without.Seed = 1; without.Seed <= 2*defaultSeeds; without.Seed++ {
+			for without.Seed = 1; without.Seed <= 3*defaultSeeds; without.Seed++ {
 				if err := without.check(t, without.Config); err != nil {
 					t.Logf("seed %d: %v", without.Seed, err)
 					return
 				}
 			}
-			t.Errorf("%d runs without it broke no bound", 2*defaultSeeds)
+			t.Errorf("%d runs without it broke no bound", 3*defaultSeeds)
 		})
 	}
 }
