@@ -126,6 +126,9 @@ func drive(r *rig, rng *rand.Rand, yaml string) (went []admission) {
 }
 
 func TestEachModeKeepsItsBoundOverEveryInterval(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	for i, mode := range rateModes() {
 		t.Run(mode, func(t *testing.T) {
 			tightest := 0.0

@@ -10,6 +10,9 @@ import (
 )
 
 func TestMillionsASecond(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	for _, mode := range rateModes() {
 		fields := "limit: 3000000/s, mode: " + mode
 		if mode == "leaky-bucket" {

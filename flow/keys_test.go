@@ -68,6 +68,9 @@ func TestAnOverrideThatComesAndGoesErasesNothing(t *testing.T) {
 }
 
 func TestTopKeysFindASmallOffenderAmongMany(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	for _, fields := range []string{"", ", shadow: true"} {
 		r, req := newRig(t, one("per: user, limit: 5/m"+fields)), request("r")
 		const seconds = 120

@@ -27,6 +27,9 @@ func quickRules(random *rand.Rand) string {
 // A request with Limits, even empty ones, takes no short cut. Both must get the same
 // answers and statistics, through edits, changes to keys and borrowing.
 func TestShortCutsChangeNoAnswer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	for seed := range uint64(25) {
 		random, ctx := rand.New(rand.NewPCG(seed, 13)), t.Context()
 		yaml := quickRules(random)

@@ -71,7 +71,9 @@ func (p proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	// What was streamed is charged also if the caller hangs up or the provider breaks off.
 	billed, err := p.relay(r.Context(), w, in)
-	d.Settle(costs(billed))
+	if err := d.Settle(costs(billed)); err != nil {
+		log.Print(err)
+	}
 	d.Done(err)
 }
 

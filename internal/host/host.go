@@ -48,9 +48,9 @@ type Inside struct {
 }
 
 // Slot holds a value for the type that embeds it.
-type Slot[T any] struct{ value T }
+type Slot[T any] struct{ value T } //nolint:unused // the linter does not follow a generic method to its interface
 
-func (s *Slot[T]) slot() *T { return &s.value }
+func (s *Slot[T]) slot() *T { return &s.value } //nolint:unused // the same
 
 // OptionsOf returns the options in a *cluster.Config.
 func OptionsOf(config interface{ slot() *Options }) *Options { return config.slot() }

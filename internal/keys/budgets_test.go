@@ -174,6 +174,9 @@ func TestADamagedStateIsReportedAndKept(t *testing.T) {
 }
 
 func TestSweepDropsIdleKeysAndTheirMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	for _, replica := range []*Table{nil, NewTable()} {
 		b, before := NewBudgets(compiled(t, "limit: 5/h"), start, replica), heapInUse()
 		sweep := func(now int64) int64 {

@@ -22,6 +22,9 @@ func crowded(n int) (keys []string) {
 // Whatever layer a key is in, and whatever is cut, committed or swept meanwhile, it is
 // decided as by a budget of its own that is never dropped.
 func TestBudgetsAgreeWithAMapOfBudgets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	keys := append(crowded(40), oddKeys()...)
 	for seed, fields := range []string{
 		"limit: 6/10s", "limit: 30/10s, mode: sliding-log", "limit: 6/10s, mode: fixed-window",

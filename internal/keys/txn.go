@@ -192,7 +192,8 @@ func (t *Txn) store(e *entry) {
 		b.overflowed.Add(uint64(x.Decided()))
 	}
 	// Looking at a budget that warms moves its curve, as it does in the top layer.
-	if e.words == nil && !x.Changed() && !(e.found && e.params.Warms()) {
+	moved := x.Changed() || (e.found && e.params.Warms())
+	if e.words == nil && !moved {
 		return
 	}
 	// A refund to a key with no state changes nothing. A reset of one may: it hides

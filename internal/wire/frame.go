@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -180,7 +181,7 @@ func decodeEnd(body []byte) error {
 
 // unexpected keeps io.EOF for a stream that an end frame has ended.
 func unexpected(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// UpgradePath and UpgradeProtocol name the HTTP/1.1 request that begins a stream of frames.
-	UpgradePath     = "/v1/tokens"
+	// UpgradePath is that of the HTTP/1.1 request which begins a stream of frames.
+	UpgradePath = "/v1/tokens"
+	// UpgradeProtocol is what that request asks for.
 	UpgradeProtocol = "sluice-tokens/1"
 
 	// linger is how long a stream that has ended waits for its client to take the status.

@@ -74,7 +74,8 @@ func (w *Wallet) wants(ch *channel) bool {
 // leads reports the stand-in on the leader's own node, for as long as that node leads,
 // as far as the client can tell.
 func (w *Wallet) leads(ch *channel) bool {
-	return ch == w.standIns[len(w.standIns)-1] && w.leader().welcomed && !(w.keysPending && w.askedStandIn == ch)
+	replaced := w.keysPending && w.askedStandIn == ch
+	return ch == w.standIns[len(w.standIns)-1] && w.leader().welcomed && !replaced
 }
 
 func (w *Wallet) answers(ch *channel) bool {

@@ -59,6 +59,9 @@ func TestWithServersBlackHoledOnlyTheFirstCallWaits(t *testing.T) {
 }
 
 func TestAfterAnHourClientsReturnSoonAndNotAllAtOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its fleet is large")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t, 1, "{resource: r, limit: 10/s}")
 		var clients []client

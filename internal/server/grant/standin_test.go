@@ -139,6 +139,9 @@ func (f *fleet) perSecond(rate, seconds int) (most, total int) {
 }
 
 func TestALimitTooSmallToDivideGoesToTheStandIn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its fleet is large")
+	}
 	inCluster(t, "limit: 20/s", func(t *testing.T, c *cluster) {
 		f := c.fleet(200)
 		killLeader(c)
@@ -151,6 +154,9 @@ func TestALimitTooSmallToDivideGoesToTheStandIn(t *testing.T) {
 }
 
 func TestWithNoNodeSmallSharesDoNotMatureAtOneInstant(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its fleet is large")
+	}
 	inCluster(t, "limit: 20/s", func(t *testing.T, c *cluster) {
 		f := c.fleet(200)
 		killAll(c)

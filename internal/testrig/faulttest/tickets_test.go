@@ -30,7 +30,8 @@ func (f *fixture) until(n *faultrig.Node, route, body, phrase string) (answer []
 }
 
 // settlement reserves an estimate, and returns the body that replaces it by a true cost.
-func (f *fixture) settlement(n *faultrig.Node, tenant string, estimate, cost int) string {
+func (f *fixture) settlement(n *faultrig.Node, tenant string, cost int) string {
+	const estimate = 2000
 	var admission struct{ Ticket string }
 	f.Must(json.Unmarshal(f.until(n, "POST /v1/acquire", chat(tenant, estimate, ""), `"ticket"`), &admission))
 	return fmt.Sprintf(`{"ticket": %q, "costs": {"tokens": %d}}`, admission.Ticket, cost)
@@ -46,11 +47,11 @@ func acknowledgedChangesSurviveTheLeader(f *fixture) {
 	f.serve(3, tokenRule)
 	leader := f.nodes.Leader()
 	others := f.nodes.Without(leader)
-	unsettled := f.settlement(leader, "late", 2000, 2600)
+	unsettled := f.settlement(leader, "late", 2600)
 	f.until(leader, "POST /v1/charge", chat("reset", 9000, "before the reset"), `"committed":true`)
 	repeatable := []struct{ route, body, phrase string }{
-		{"POST /v1/done", f.settlement(leader, "refunded", 2000, 300), `"committed":true`},
-		{"POST /v1/done", f.settlement(others[0], "overrun", 2000, 3500), `"committed":true`},
+		{"POST /v1/done", f.settlement(leader, "refunded", 300), `"committed":true`},
+		{"POST /v1/done", f.settlement(others[0], "overrun", 3500), `"committed":true`},
 		{"POST /v1/charge", chat("charged", 700, "invoice"), `"committed":true`},
 		{"POST /v1/keys/grant?rule=tokens&key=granted&amount=500&request_id=gift", "", `"key"`},
 		{"POST /v1/keys/reset?rule=tokens&key=reset&request_id=pardon", "", `"key"`},
@@ -84,7 +85,7 @@ func acknowledgedChangesSurviveTheLeader(f *fixture) {
 func keptCostsReachTheNextLeader(f *fixture) {
 	f.serve(3, tokenRule)
 	last := f.nodes.Without(f.nodes.Leader())[0]
-	settlement := f.settlement(last, "acme", 2000, 300)
+	settlement := f.settlement(last, "acme", 300)
 	f.until(last, "POST /v1/charge", chat("acme", 1, "first"), `"committed":true`)
 	gone := f.nodes.Without(last)
 	gone.Kill()

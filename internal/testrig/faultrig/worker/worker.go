@@ -164,7 +164,7 @@ func (w *Worker) Sweep(s faultrig.Sweep, admitted *int) error { //nolint:unparam
 }
 
 // Collect collects the garbage.
-func (w *Worker) Collect(bool, *bool) error {
+func (w *Worker) Collect(bool, *bool) error { //nolint:unparam // net/rpc wants an error
 	runtime.GC()
 	return nil
 }
