@@ -25,8 +25,8 @@ import (
 
 // No request reaches these limits.
 const usualRules = `rules:
-  - {name: address, resource: "*", per: ip, limit: 100000/s}
-  - {name: user, resource: "*", per: user, limit: 100000/s}
+  - {name: address, pattern: ".*", per: ip, limit: 100000/s}
+  - {name: user, pattern: ".*", per: user, limit: 100000/s}
   - {name: route, resource: "GET /items/{id}", limit: 1000000000/s}
 `
 

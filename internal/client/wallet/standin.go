@@ -68,7 +68,7 @@ func (w *Wallet) wants(ch *channel) bool {
 		return i > 0 // a leader that loses its followers stands in for itself
 	}
 	// The last leader is most likely dead, so it is not dialled while another answers.
-	return ch.welcomed || !slices.ContainsFunc(w.standIns[:i], w.answers)
+	return ch.welcomed || (!w.leader().welcomed && !slices.ContainsFunc(w.standIns[:i], w.answers))
 }
 
 // leads reports the stand-in on the leader's own node, for as long as that node leads,
