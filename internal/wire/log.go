@@ -65,6 +65,14 @@ func (c *Change) Last(p *limit.Params) {
 	}
 }
 
+// DebtUntil is when a bucket or a queue has paid for a cost, or 0 for any other record.
+func (c *Change) DebtUntil(p *limit.Params) int64 {
+	if !c.Cost || p.Windowed() || p.Count <= 0 {
+		return 0
+	}
+	return c.At + int64(min(float64(c.Count)*p.Interval(), limit.Forever))
+}
+
 // Origin is how far a leader must have counted its client to know of the change.
 func (c *Change) Origin() uint64 {
 	if c.ByLeader {

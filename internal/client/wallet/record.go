@@ -175,8 +175,10 @@ func (w *Wallet) Record(now int64, changes []tokens.Change, once string) uint64 
 		if c.Count < 0 && c.Stamp != 0 {
 			record.At = c.Stamp
 		}
-		if record.Cost, record.Once = c.Count > 0, once; record.Cost {
-			record.Last(r.For(c.Key, c.Terms))
+		record.Cost, record.Once = c.Count > 0, once
+		// A smaller cost may be in no checkpoint, and is kept until it has expired.
+		if p := r.For(c.Key, c.Terms); record.DebtUntil(p) > record.Until {
+			record.Last(p)
 		}
 		records = append(records, record)
 	}

@@ -195,11 +195,10 @@ func (w *Wallet) informs(ch *channel) bool {
 }
 
 func (w *Wallet) standInDue(ch *channel) bool {
-	if ch.urgent || ch.flights.pressing {
-		return true
-	}
 	idle, informed := w.now-ch.sentAt, w.informs(ch)
 	switch {
+	case ch.urgent || (informed && ch.flights.pressing):
+		return true
 	case informed && (ch.noted || !ch.listed):
 		return true
 	case len(ch.unacked) > 0:

@@ -125,6 +125,7 @@ func (s *StandIn) mirror(v *view, g *guest, m *wire.ClientMessage) {
 		r := wire.NewRecord(spec, e.GetKey(), limit.Terms(e.GetTerms()), e.GetAt(), e.GetCount())
 		r.Seq, r.Asked, r.ByLeader, r.Warmth = e.GetSeq(), e.GetAsked(), e.GetAsked() != 0, float32(e.GetWarmth())
 		r.Once, r.Cost = e.GetOnce(), e.GetCost()
+		r.Until = max(r.Until, r.DebtUntil(spec.For(r.Key, r.Terms)))
 		if e.GetBanned() {
 			r.Ban(spec)
 		}

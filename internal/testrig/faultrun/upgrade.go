@@ -130,7 +130,11 @@ func (u *upgrading) replace(n *faultrig.Node, role string, left int) {
 	u.nodes.AwaitReady()
 	if left > 0 {
 		_, err := u.push("namespace: new\nrules:\n"+newField, admin.Change{})
-		u.require(fmt.Sprintf("A rule that %d of the nodes cannot read", left), fmt.Sprint(err), "refused", err != nil && strings.Contains(err.Error(), "ban"))
+		outcome := fmt.Sprint(err)
+		if err != nil && strings.Contains(outcome, "ban") {
+			outcome = "refused"
+		}
+		u.require(fmt.Sprintf("A rule that %d of the nodes cannot read", left), outcome, "refused", outcome == "refused")
 	}
 	u.Sleep(time.Second)
 }

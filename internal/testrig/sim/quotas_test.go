@@ -185,3 +185,32 @@ func TestALeaderThatWasCutOffStandsInWithAllThatItGranted(t *testing.T) {
 		t.Errorf("it counts %d tokens, want 9", usage.Used)
 	}
 }
+
+func TestACostUnderAShortBucketOutlivesTheLeaderWhateverItsSize(t *testing.T) {
+	for name, c := range map[string]struct {
+		cost, want int64 // want is the least that is still used at the end
+		exits      bool
+	}{"within the burst": {95, 8, false}, "from a client that exits in the outage": {6000, 5675, true}} {
+		set := ruleSet(t, "limit: 100/4s, mode: token-bucket, per: user")
+		w := New(Config{Delay: lan, StandIns: true}, set)
+		a, b := w.Join(set), w.Join(set)
+		w.Run(2 * time.Second)
+		if c.exits {
+			w.KillLeader(8 * time.Second)
+			w.Run(100 * time.Millisecond)
+			a.Settle("k", c.cost, "")
+			w.Run(100 * time.Millisecond)
+			a.Kill()
+			w.Run(12 * time.Second)
+		} else {
+			a.Settle("k", c.cost, "")
+			w.Run(3 * time.Second)
+			w.KillLeader(200 * time.Millisecond)
+			w.Run(500 * time.Millisecond)
+		}
+		usage := b.Usage("k")
+		if w.Run(Timeout); usage.Used < c.want || usage.Used > c.cost {
+			t.Errorf("%s: %d are used, want %d to %d", name, usage.Used, c.want, c.cost)
+		}
+	}
+}
