@@ -124,7 +124,6 @@ type slowStream struct {
 
 func (s slowStream) Recv(m *wire.ClientMessage) error {
 	err := s.ServerStream.Recv(m)
-	// Under the race detector, the runtime crashes if two goroutines of a bubble meet expired timers at once.
 	if wait := max(s.askCost.Load()*int64(len(m.GetAsks())), s.resumeAt.Load()-time.Now().UnixNano()); wait > 0 {
 		select {
 		case <-time.After(time.Duration(wait)):

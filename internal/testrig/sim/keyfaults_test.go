@@ -18,6 +18,8 @@ const (
 	noNode   = "no node"   // clients decide alone
 	faultAt  = 5 * time.Second
 	keyLimit = 12
+
+	clientDiesAfter = 500 * time.Millisecond
 )
 
 // keyRun is one fault under a rule with `per`, with keys that are flooded from all
@@ -129,7 +131,7 @@ func (r *keyRun) crash(choice int, election, length time.Duration) {
 		r.After(r.Between(0, length/2), func() { r.KillStandIn(length / 2) })
 	case 2: // the client that spent from the stand-in dies before it can tell a leader
 		r.KillLeader(length)
-		r.After(500*time.Millisecond, []func(){r.Clients[len(r.Clients)-1].Kill, r.Clients[len(r.Clients)-1].Close}[r.Rand.IntN(2)])
+		r.After(clientDiesAfter, []func(){r.Clients[len(r.Clients)-1].Kill, r.Clients[len(r.Clients)-1].Close}[r.Rand.IntN(2)])
 	case 3: // the first stand-in's replica is stale
 		r.CutStandIn(length + 3*time.Second)
 		r.After(3*time.Second, func() { r.KillLeader(election) })
@@ -149,13 +151,15 @@ func (r *keyRun) inTransit(c *Call) bool {
 }
 
 // unreplayed reports a grant of one stand-in that the next had not been told of when it
-// made one of its own. A client tells the stand-ins that it does not ask every 20 ms, and
+// made one of its own, or whose client died first. A client sends its log every 20 ms, and
 // notices that this is due at its next tick.
 func (r *keyRun) unreplayed(c *Call, calls []*Call) bool {
-	return c.StandIn != "" && slices.ContainsFunc(calls, func(next *Call) bool {
-		since := next.DecidedAt - c.DecidedAt
-		return next.StandIn != "" && next.StandIn != c.StandIn && since >= 0 && since <= 40*time.Millisecond+4*r.Delay
-	})
+	soon := func(at time.Duration) bool {
+		return at >= c.DecidedAt && at-c.DecidedAt <= 40*time.Millisecond+4*r.Delay
+	}
+	return c.StandIn != "" && ((!c.Client.Alive() && soon(faultAt+clientDiesAfter)) || slices.ContainsFunc(calls, func(next *Call) bool {
+		return next.StandIn != "" && next.StandIn != c.StandIn && soon(next.DecidedAt)
+	}))
 }
 
 // allowed is the published bound on a key, given what one limiter allows and the calls in question.

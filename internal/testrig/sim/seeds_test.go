@@ -15,6 +15,7 @@ const defaultSeeds = 132
 
 var (
 	seeds    = flag.Int("seeds", defaultSeeds, "random runs; above the default, every size of the accuracy tests too")
+	fromSeed = flag.Uint64("from", 1, "the first seed, to share the runs among machines")
 	onlySeed = flag.Uint64("seed", 0, "run this seed alone and print its transcript")
 )
 
@@ -330,7 +331,7 @@ func (r *run) checkSlots() error {
 
 // eachSeed checks as many random runs, or the one that -seed names.
 func eachSeed(t *testing.T, n int, check func(t *testing.T, seed uint64) (w *World, rule string, err error)) {
-	first, last := uint64(1), uint64(n)
+	first, last := *fromSeed, uint64(n)
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
