@@ -422,7 +422,10 @@ type Ask struct {
 	// With peek: describe the budget.
 	Usage bool `protobuf:"varint,13,opt,name=usage,proto3" json:"usage,omitempty"`
 	// With peek: change the budget, and answer once that is committed and in force.
-	Adjustment    *Adjustment `protobuf:"bytes,14,opt,name=adjustment,proto3" json:"adjustment,omitempty"`
+	Adjustment *Adjustment `protobuf:"bytes,14,opt,name=adjustment,proto3" json:"adjustment,omitempty"`
+	// To a stand-in: one more than the id under which the leader was asked the same, and
+	// did not answer in time. If a checkpoint has its grant, the answer is ok and not charged.
+	Repeats       uint64 `protobuf:"varint,15,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +556,13 @@ func (x *Ask) GetAdjustment() *Adjustment {
 		return x.Adjustment
 	}
 	return nil
+}
+
+func (x *Ask) GetRepeats() uint64 {
+	if x != nil {
+		return x.Repeats
+	}
+	return 0
 }
 
 type Adjustment struct {
@@ -1677,7 +1687,7 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x06report\x18\x0e \x01(\bR\x06report\x12\x14\n" +
 	"\x05needs\x18\x0f \x01(\x10R\x05needs\x12&\n" +
 	"\x0flacks_stand_ins\x18\x10 \x01(\bR\rlacksStandIns\x12!\n" +
-	"\frules_format\x18\x11 \x01(\rR\vrulesFormat\"\xee\x02\n" +
+	"\frules_format\x18\x11 \x01(\rR\vrulesFormat\"\x88\x03\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\x06R\x04rule\x12\x10\n" +
@@ -1695,7 +1705,8 @@ const file_sluice_v1_tokens_proto_rawDesc = "" +
 	"\x05usage\x18\r \x01(\bR\x05usage\x125\n" +
 	"\n" +
 	"adjustment\x18\x0e \x01(\v2\x15.sluice.v1.AdjustmentR\n" +
-	"adjustmentB\v\n" +
+	"adjustment\x12\x18\n" +
+	"\arepeats\x18\x0f \x01(\x04R\arepeatsB\v\n" +
 	"\t_patience\"L\n" +
 	"\n" +
 	"Adjustment\x12\x12\n" +

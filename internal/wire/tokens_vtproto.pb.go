@@ -402,6 +402,11 @@ func (m *Ask) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Repeats != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Repeats))
+		i--
+		dAtA[i] = 0x78
+	}
 	if m.Adjustment != nil {
 		size, err := m.Adjustment.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -1717,6 +1722,9 @@ func (m *Ask) SizeVT() (n int) {
 	if m.Adjustment != nil {
 		l = m.Adjustment.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Repeats != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Repeats))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3413,6 +3421,25 @@ func (m *Ask) UnmarshalVTUnsafe(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Repeats", wireType)
+			}
+			m.Repeats = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Repeats |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

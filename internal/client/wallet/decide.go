@@ -24,6 +24,8 @@ type Waiter struct {
 	byNode []bool       // for each claim, whether a stand-in judges it
 	first  uint64       // the id of its first ask
 	open   int          // asks not yet answered
+	// repeats has, for each claim, one more than the id of an ask that the leader left unanswered.
+	repeats []uint64
 
 	askedAt int64
 	dueAt   int64 // when it stops waiting for the present node
@@ -54,7 +56,7 @@ func (w *Wallet) Decide(now int64, call *tokens.Call, waiter *Waiter) bool {
 	var buffer [4]part
 	parts := w.open(call, !call.Peek, buffer[:0])
 	defer w.armAll(parts)
-	waiter.byNode = waiter.byNode[:0]
+	waiter.byNode, waiter.repeats = waiter.byNode[:0], nil
 	if waiter.Usage == nil && w.live() && w.decideLeased(call, parts) {
 		return true
 	}

@@ -99,13 +99,23 @@ func (w *Wallet) detach(waiter *Waiter) {
 		for id := max(waiter.first, f.base); id < last; id++ {
 			if at := &f.list[id-f.base]; at.waiter == waiter {
 				at.waiter, at.overtaken = nil, !waiter.call.Cancelled
-				waiter.open--
+				if waiter.open--; Peer(i) == Leader {
+					waiter.leave(at.claim, id)
+				}
 			}
 		}
 	}
 	if i := slices.Index(w.parked, waiter); i >= 0 {
 		w.parked = slices.Delete(w.parked, i, i+1)
 	}
+}
+
+// leave notes an ask whose answer from the leader the call does not wait for.
+func (t *Waiter) leave(claim int, id uint64) {
+	if t.repeats == nil {
+		t.repeats = make([]uint64, len(t.call.Claims))
+	}
+	t.repeats[claim] = id + 1
 }
 
 // waiters lists the calls that wait on a channel and that match.
@@ -182,6 +192,9 @@ func (f *flight) fill(ask *wire.Ask) {
 		call := waiter.call
 		waiter.sent = true
 		ask.Priority, ask.Peek, ask.Usage, ask.Adjustment = call.Priority, call.Peek, waiter.Usage != nil, waiter.Adjustment
+		if waiter.repeats != nil {
+			ask.Repeats = waiter.repeats[f.claim]
+		}
 		if call.Patience < limit.Forever && (call.Priority || f.rule.For(f.key, f.terms).MaxWait > 0) {
 			ask.Patience = new(call.Patience)
 		}

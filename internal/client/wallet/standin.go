@@ -165,7 +165,7 @@ func (w *Wallet) askStandIn(waiter *Waiter, parts []part) (decided bool) {
 		}
 	}
 	waiter.call.Fallback, w.askedStandIn, w.askedStandInAt = true, ch, w.now
-	w.await(waiter, min(deadline, w.now+w.config.Timeout/2))
+	w.awaitStandIn(ch, waiter)
 	return false
 }
 

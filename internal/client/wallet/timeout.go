@@ -115,11 +115,19 @@ func (w *Wallet) leaderSlow() {
 	w.release(w.leader(), false)
 }
 
+// awaitStandIn has a call look again as soon as its stand-in may be passed over. That
+// goes by the node's silence and not by the call's wait, so that two silent nodes leave
+// time for a third.
+func (w *Wallet) awaitStandIn(ch *channel, waiter *Waiter) {
+	half := max(w.config.Timeout/2, 1)
+	w.await(waiter, min(waiter.askedAt+w.config.Timeout, w.now+half-ch.waited(w.now)%half))
+}
+
 func (w *Wallet) timeOutStandIn(ch *channel, waiter *Waiter) {
 	deadline := waiter.askedAt + w.config.Timeout
 	next := w.standIn()
 	if w.now < deadline && !w.live() && (next == ch || next == nil) {
-		w.await(waiter, deadline)
+		w.awaitStandIn(ch, waiter)
 		return
 	}
 	w.detach(waiter)

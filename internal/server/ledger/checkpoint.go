@@ -136,6 +136,7 @@ func (l *Ledger) Checkpoint(now int64) *Checkpoint {
 			c.clients = append(c.clients, &stored.Client{
 				Id: s.id, Dropped: current == nil, Name: s.name, Namespace: s.namespaceName, Node: s.node,
 				Door: s.door, Callers: uint32(s.callers), Seq: s.storedSeq, Gone: s.namespace == nil,
+				LastAsk: s.grants.last, Granted: s.grants.bits,
 			})
 		}
 	}

@@ -92,6 +92,7 @@ func (v *Visit) Answer(now int64, m *wire.ClientMessage, answer *wire.ServerMess
 	*answer = wire.ServerMessage{Now: s.now, Acked: v.seq, Durable: g.stored, CheckpointAt: replicaAt, Answers: answer.Answers[:0]}
 	if m.GetResetSlots() {
 		s.releaseSlots(g)
+		s.releaseUnlisted(s.views[g.namespace], g.id)
 	}
 	if view := s.views[g.namespace]; view != nil && m.GetResetSlots() && len(m.GetEntries()) > 0 {
 		// A replay begins. What the replica has of it is skipped, so the view cannot wait its turn.
@@ -148,6 +149,8 @@ func (s *StandIn) decide(v *view, g *guest, m *wire.ClientMessage, answer *wire.
 	for call, rest := []*wire.Ask(nil), m.GetAsks(); len(rest) > 0; {
 		call, rest = nextCall(rest)
 		claims := s.desk.begin(call, rules, &answer.Answers, &g.slots)
+		claims = slices.DeleteFunc(claims, func(c claim) bool { return s.repeat(g, &c) })
+		s.desk.call = claims
 		s.desk.decide(s.now)
 		for i := range claims {
 			if c := &claims[i]; c.answer.Charged && !c.whole.Slots() {

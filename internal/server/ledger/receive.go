@@ -66,6 +66,9 @@ func (st *Stream) Receive(now int64, m *wire.ClientMessage) error {
 			st.answerLocked(call, &client)
 		}
 	}
+	for _, answer := range st.decided {
+		s.grants.note(answer)
+	}
 	if len(st.answers) == 0 {
 		st.answers, st.decided = st.decided, st.answers
 	} else {

@@ -32,6 +32,7 @@ type session struct {
 	builtSeq   uint64 // how far it is counted in the checkpoint being committed
 	durable    uint64 // the same once committed, until it is told
 	unstored   bool   // it is in Ledger.changedClients
+	grants     grants
 
 	heardAt   int64
 	freeAt    int64 // when its shares go to others, unless it is heard from

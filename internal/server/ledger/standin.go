@@ -20,6 +20,8 @@ const (
 	rebuildInterval = checkpointInterval - TickInterval
 	// viewLife is how long a view that nobody asks is kept.
 	viewLife = 10 * second
+	// listTime is how long clients have to list the slots that this node granted as their leader.
+	listTime = second
 )
 
 // StandIn answers clients whose leader does not. Every voter has one, and needs no
@@ -52,6 +54,11 @@ type view struct {
 	once            *rule
 	progress        replica.Progress
 	builtAt, usedAt int64
+
+	// unlisted are the slots that the node's last ledger knew of, by client. Each client's
+	// own list replaces them, and all end at unlistedUntil.
+	unlisted      map[string]*slots
+	unlistedUntil int64
 }
 
 // NewStandIn returns the stand-in of a node.
@@ -132,6 +139,29 @@ func (s *StandIn) Inherit(now int64, l *Ledger) {
 			}
 		}
 		s.build(v, false)
+		s.inheritSlots(v, n.sessions)
+	}
+}
+
+func (s *StandIn) inheritSlots(v *view, clients []*session) {
+	v.unlisted, v.unlistedUntil = map[string]*slots{}, s.now+listTime
+	for _, client := range clients {
+		if g := s.guests[client.id]; g != nil && len(g.slots.held) > 0 {
+			continue
+		}
+		v.unlisted[client.id] = new(slots)
+		for name, n := range client.slots.held {
+			if r := s.rule(v, name.rule.stored.ID); r != nil {
+				s.desk.enter(r, &wire.Entry{Key: name.key, Count: n}, s.now, v.unlisted[client.id])
+			}
+		}
+	}
+}
+
+func (s *StandIn) releaseUnlisted(v *view, client string) {
+	if v != nil && v.unlisted[client] != nil {
+		v.unlisted[client].release(&s.desk, s.now)
+		delete(v.unlisted, client)
 	}
 }
 
@@ -234,6 +264,11 @@ func (s *StandIn) Tick(now int64) {
 		if s.now-v.usedAt > viewLife {
 			s.dropView(namespace)
 			continue
+		}
+		if s.now >= v.unlistedUntil {
+			for client := range v.unlisted {
+				s.releaseUnlisted(v, client)
+			}
 		}
 		for _, r := range v.rules {
 			r.sweep(s.now, len(v.rules))

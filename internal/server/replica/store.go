@@ -129,10 +129,13 @@ func (c *contents) clientList() []*stored.Client {
 }
 
 // Counted is how far a client's messages are counted in the budgets.
-func (s *Store) Counted(clientID string) uint64 {
+func (s *Store) Counted(clientID string) uint64 { return s.Client(clientID).GetSeq() }
+
+// Client returns the record of a client, which must not be changed, or nil.
+func (s *Store) Client(id string) *stored.Client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.clients[clientID].GetSeq()
+	return s.clients[id]
 }
 
 // Secret is the cluster's own random bytes, or nil before its first checkpoint.

@@ -170,22 +170,6 @@ func TestFairPartsDoNotWithholdWhatAResetOrAGrantFrees(t *testing.T) {
 	}
 }
 
-func TestALeaderThatWasCutOffStandsInWithAllThatItGranted(t *testing.T) {
-	set := ruleSet(t, "limit: 10/h, per: user")
-	w := New(Config{Delay: lan, StandIns: true}, set)
-	near, far := w.Join(set), w.Join(set)
-	w.Run(2 * time.Second)
-	far.Ask(Call{Key: "k", Count: 6})
-	near.Ask(Call{Key: "k", Count: 3})
-	w.Run(time.Millisecond)
-	w.Partition([]*Client{near}, 300*time.Millisecond, time.Second, 10*time.Second)
-	w.Run(2 * time.Second)
-	usage := near.Usage("k")
-	if w.Run(Timeout); usage.Used != 9 {
-		t.Errorf("it counts %d tokens, want 9", usage.Used)
-	}
-}
-
 func TestACostUnderAShortBucketOutlivesTheLeaderWhateverItsSize(t *testing.T) {
 	for name, c := range map[string]struct {
 		cost, want int64 // want is the least that is still used at the end

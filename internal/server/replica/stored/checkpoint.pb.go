@@ -257,7 +257,11 @@ type Client struct {
 	// Its messages up to this one are counted in the budgets.
 	Seq uint64 `protobuf:"varint,8,opt,name=seq,proto3" json:"seq,omitempty"`
 	// Its shares were given away. It is kept for seq, in case it returns.
-	Gone          bool `protobuf:"varint,9,opt,name=gone,proto3" json:"gone,omitempty"`
+	Gone bool `protobuf:"varint,9,opt,name=gone,proto3" json:"gone,omitempty"`
+	// The id of its latest ask. Bit n of granted is set if the leader granted the ask n
+	// before that one, with no wait.
+	LastAsk       uint64 `protobuf:"varint,10,opt,name=last_ask,json=lastAsk,proto3" json:"last_ask,omitempty"`
+	Granted       uint64 `protobuf:"varint,11,opt,name=granted,proto3" json:"granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +359,20 @@ func (x *Client) GetGone() bool {
 	return false
 }
 
+func (x *Client) GetLastAsk() uint64 {
+	if x != nil {
+		return x.LastAsk
+	}
+	return 0
+}
+
+func (x *Client) GetGranted() uint64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
 var File_sluice_internal_checkpoint_proto protoreflect.FileDescriptor
 
 const file_sluice_internal_checkpoint_proto_rawDesc = "" +
@@ -376,7 +394,7 @@ const file_sluice_internal_checkpoint_proto_rawDesc = "" +
 	"\abudgets\x18\x04 \x03(\v2\".sluice.internal.checkpoint.BudgetR\abudgets\"0\n" +
 	"\x06Budget\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05state\x18\x02 \x01(\fR\x05state\"\xcc\x01\n" +
+	"\x05state\x18\x02 \x01(\fR\x05state\"\x81\x02\n" +
 	"\x06Client\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\adropped\x18\x02 \x01(\bR\adropped\x12\x12\n" +
@@ -386,7 +404,10 @@ const file_sluice_internal_checkpoint_proto_rawDesc = "" +
 	"\x04door\x18\x06 \x01(\bR\x04door\x12\x18\n" +
 	"\acallers\x18\a \x01(\rR\acallers\x12\x10\n" +
 	"\x03seq\x18\b \x01(\x04R\x03seq\x12\x12\n" +
-	"\x04gone\x18\t \x01(\bR\x04goneB@Z>github.com/sluice/sluice/internal/server/replica/storedb\x06proto3"
+	"\x04gone\x18\t \x01(\bR\x04gone\x12\x19\n" +
+	"\blast_ask\x18\n" +
+	" \x01(\x04R\alastAsk\x12\x18\n" +
+	"\agranted\x18\v \x01(\x04R\agrantedB@Z>github.com/sluice/sluice/internal/server/replica/storedb\x06proto3"
 
 var (
 	file_sluice_internal_checkpoint_proto_rawDescOnce sync.Once
