@@ -31,12 +31,13 @@ func Checkout(ctx context.Context, dir string) error {
 	return err
 }
 
-// Build compiles packages of a checkout, such as ./cmd/sluice, into the folder bin.
+// Build compiles packages of a checkout, such as ./cmd/sluice, into the folder bin,
+// with the build tag "release".
 func Build(ctx context.Context, checkout, bin string, packages ...string) error {
 	if err := os.MkdirAll(bin, 0o755); err != nil {
 		return err
 	}
-	args := append([]string{"build", "-C", checkout, "-buildvcs=false", "-o", bin}, packages...)
+	args := append([]string{"build", "-C", checkout, "-buildvcs=false", "-tags=release", "-o", bin}, packages...)
 	_, err := output(exec.CommandContext(ctx, "go", args...))
 	return err
 }

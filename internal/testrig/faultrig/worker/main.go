@@ -2,7 +2,7 @@
 
 // Worker is the application in package faultrig's fleets. It takes orders on
 // its standard input, and ends with that input or on SIGTERM. It is also built
-// against the release, so it needs no newer API to compile.
+// against the release, with the tag "release", so only settle.go may use a newer API.
 package main
 
 import (

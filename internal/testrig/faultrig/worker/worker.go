@@ -75,10 +75,11 @@ func (w *Worker) offer(l faultrig.Load, turn uint32, client int) {
 		key = l.FirstKey + turn/max(l.CallsPerKey, 1)%l.Keys
 		req.Labels = map[string]string{"user": faultrig.User(key)}
 	}
-	c, d := call(w.controllers[client], req)
-	if d.Allowed && l.Cost != 0 {
-		settle(d, l.Cost)
+	ask := call
+	if l.Cost != 0 {
+		ask = settling(l.Cost)
 	}
+	c, d := ask(w.controllers[client], req)
 	if !l.Keep {
 		d.Done(nil)
 	}
@@ -96,15 +97,6 @@ func call(controller *flow.Controller, req flow.Request) (calls.Call, flow.Decis
 	began := time.Now()
 	d := controller.Acquire(context.Background(), req)
 	return calls.Call{At: calls.Now(), Took: time.Since(began), RetryAfter: d.RetryAfter, Allowed: d.Allowed, Reason: d.Reason, Source: d.Source}, d
-}
-
-// settle finds the method at run time, since the release lacks it.
-func settle(d flow.Decision, cost int64) {
-	settler, ok := any(d).(interface{ Settle(map[string]int64) })
-	if !ok {
-		log.Fatal("this version cannot settle a decision")
-	}
-	settler.Settle(map[string]int64{"count": cost})
 }
 
 // Offer starts loads, or replaces those with their IDs.
