@@ -132,7 +132,7 @@ func (c *Client) Grant(ctx context.Context, rule, key string, n int64, change Ke
 	return c.changeKey(ctx, c.keys.GrantKey, &api.ChangeKeyRequest{Rule: rule, Key: key, Amount: n}, change)
 }
 
-// Block makes a rule refuse a key for d, at most 366 days.
+// Block makes a rule refuse a key for d, at most 3,660 days.
 func (c *Client) Block(ctx context.Context, rule, key string, d time.Duration, change KeyChange) (*Usage, error) {
 	return c.changeKey(ctx, c.keys.BlockKey, &api.ChangeKeyRequest{Rule: rule, Key: key, Duration: durationpb.New(d)}, change)
 }

@@ -23,7 +23,7 @@ const (
 	// changeTimeout bounds a change that a leader has taken.
 	changeTimeout = 30 * time.Second
 
-	maxBlock = 366 * 24 * time.Hour
+	maxBlock = time.Duration(limit.LongestBlock)
 )
 
 // ResetKey implements [api.KeysServer].
@@ -102,7 +102,7 @@ func readAdjustment(in *api.ChangeKeyRequest, kind limit.AdjustKind) (limit.Adju
 	case kind == limit.AdjustGrant:
 		a.Amount = in.Amount
 	case kind == limit.AdjustBlock && (duration <= 0 || duration > maxBlock):
-		return a, status.Errorf(codes.InvalidArgument, "the block is for %v; it must be above zero and at most 366 days", duration)
+		return a, status.Errorf(codes.InvalidArgument, "the block is for %v; it must be above zero and at most %d days", duration, maxBlock/(24*time.Hour))
 	case kind == limit.AdjustBlock:
 		a.Amount = int64(duration)
 	}

@@ -114,6 +114,7 @@ func changesAreInForce(f fixture) {
 	f.everywhere("order", "ann", flow.ReasonBlocked)
 	f.everywhere("order", "another", flow.ReasonNone)
 	f.call("GET /v1/keys?rule=orders&blocked=true").Is(f, 200, `{"keys":[{"rule":"orders","key":"ann",`, `}],"next":""`)
+	f.call("POST /v1/keys/block?rule=orders&key=ann&for=3660d").Is(f, 200, `"blocked_until"`)
 	f.call("POST /v1/keys/unblock?rule=orders&key=ann").Is(f, 200, `"used":3`)
 	f.everywhere("order", "ann", flow.ReasonNone)
 }
@@ -254,7 +255,7 @@ func mistakesAreNamed(f fixture) {
 		"POST /v1/keys/grant?rule=orders&key=ann&amount=-1":    "the amount is -1",
 		"POST /v1/keys/grant?rule=streams&key=ann&amount=1":    "holds slots",
 		"POST /v1/keys/block?rule=orders&key=ann":              "must be above zero",
-		"POST /v1/keys/block?rule=orders&key=ann&for=9000h":    "at most 366 days",
+		"POST /v1/keys/block?rule=orders&key=ann&for=3661d":    "at most 3660 days",
 
 		"POST /v1/keys/reset?rule=orders&key=ann&reason=" + strings.Repeat("x", 2049): "the limit is 2048",
 	} {
