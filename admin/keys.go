@@ -73,8 +73,8 @@ type KeyChange struct {
 	Namespace string
 	// Author and Reason go into the log of the node that takes the call.
 	Author, Reason string
-	// RequestID makes a change safe to repeat after an error: of the changes with one
-	// ID, only the first within two hours counts. By default each call has its own.
+	// RequestID makes a change safe to repeat after an error: of one key's changes of one kind
+	// and ID, only the first within two hours counts. By default each call has its own.
 	RequestID string
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -66,7 +67,8 @@ func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action st
 
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	once := door.Once(action, name, cmp.Or(in.RequestId, rand.Text()))
+	// One id, such as that of a support case, may go with changes of several keys.
+	once := door.Once(action, name, fmt.Sprintf("%q%q%q", rule.Name, in.Key, cmp.Or(in.RequestId, rand.Text())))
 	err = untilLed(ctx, func() error {
 		err := tokens.Inside(ctl).AdjustKey(ctx, rule.Name, in.Key, adjustment, once)
 		if errors.Is(err, tokens.ErrNoRule) {

@@ -153,6 +153,8 @@ func grantCountsOnce(f fixture) {
 		}
 	}
 	f.call("POST /v1/keys/grant?rule=orders&key=bob&amount=5").Is(f, 200, `"remaining":20`)
+	f.call("POST /v1/keys/grant?rule=orders&key=bea&amount=5&request_id=refund+12").Is(f, 200, `"remaining":15`)
+	f.call("POST /v1/keys/grant?rule=mails&key=bob&amount=5&request_id=refund+12").Is(f, 200, `"remaining":15`)
 }
 
 func changesAreLogged(f fixture) {
