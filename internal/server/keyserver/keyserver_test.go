@@ -212,6 +212,9 @@ func keysAreListed(f fixture) {
 		}
 	}
 	f.call("GET /v1/keys?rule=visits&sort=used&limit=1").Is(f, 200, `[{"rule":"visits","key":"=cmd()","limit":1000,"window":"h","used":100,"remaining":900,"resets_at":"`, `"total":25`)
+	f.call("GET /v1/keys?rule=visits&filter=USER").Is(f, 200, `"keys":[]`)
+	f.spend("mail", "McKay", 1)
+	f.call("GET /v1/keys?rule=mails&filter=McK").Is(f, 200, `"key":"mckay"`)
 
 	export := f.call("GET /v1/keys?rule=visits&format=csv").Is(f, 200, "\n'=cmd(),visits,1000,h,100,900,", "\n\"a,b\",visits,", "\n预,visits,")
 	rows, err := csv.NewReader(strings.NewReader(export.Body)).ReadAll()

@@ -3,6 +3,7 @@ package keyserver
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -33,6 +34,9 @@ func (s *Server) ListKeys(ctx context.Context, in *api.ListKeysRequest) (out *ap
 	q, err := readQuery(in)
 	if err != nil {
 		return nil, err
+	}
+	if rule.IgnoreCase { // its keys are stored in small letters
+		q.filter = strings.ToLower(strings.ToUpper(q.filter))
 	}
 	err = untilLed(ctx, func() (err error) {
 		leader, changed, err := s.node.Leader()
