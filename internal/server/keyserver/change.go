@@ -7,17 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/sluice/sluice/api"
+	"github.com/sluice/sluice/flow"
 	"github.com/sluice/sluice/internal/auth"
+	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/server/door"
 	"github.com/sluice/sluice/internal/server/input"
 	"github.com/sluice/sluice/internal/tokens"
+	"github.com/sluice/sluice/rules"
 )
 
 const (
@@ -67,6 +72,9 @@ func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action st
 
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
+	if err := checkMeant(ctx, ctl, rule, in.Key); err != nil {
+		return nil, err
+	}
 	// One id, such as that of a support case, may go with changes of several keys.
 	once := door.Once(action, name, fmt.Sprintf("%q%q%q", rule.Name, in.Key, cmp.Or(in.RequestId, rand.Text())))
 	err = untilLed(ctx, func() error {
@@ -90,6 +98,47 @@ func (s *Server) change(ctx context.Context, in *api.ChangeKeyRequest, action st
 		return describe(rule.Name, u.Key, u.Rate, u.Usage), nil
 	}
 	return &api.KeyUsage{Rule: rule.Name, Key: in.Key}, nil
+}
+
+// checkMeant refuses a key that requests do not have, since changing it would
+// seem to work and stop nobody. A key that is in use passes whatever its form.
+func checkMeant(ctx context.Context, ctl *flow.Controller, rule *rules.Rule, key string) error {
+	flaw := flawOf(rule, key)
+	if flaw == "" {
+		return nil
+	}
+	u, err := tokens.Inside(ctl).KeyUsage(ctx, rule.Name, key)
+	switch {
+	case err != nil:
+		return door.WithStatus(err)
+	case u.Used != 0 || u.Credited || u.BlockedUntil != 0:
+		return nil
+	}
+	return status.Errorf(codes.InvalidArgument, "rule %q has no key %.256q: %s", rule.Name, key, flaw)
+}
+
+func flawOf(rule *rules.Rule, key string) string {
+	if len(rule.Per) == 0 {
+		return ""
+	}
+	values := label.NewKeys(rule.Per, rule.IgnoreCase, rule.IPv6Prefix, nil).Values(key)
+	if len(values) != len(rule.Per) || slices.Contains(values, "") {
+		return fmt.Sprintf("a key is one value for each of %s, joined by commas", strings.Join(rule.Per, ", "))
+	}
+	if i := slices.Index(rule.Per, label.IP); i >= 0 && spansKeys(values[i], rule.IPv6Prefix) {
+		return "the addresses of a range have keys of their own, so give the range an override or put it on an access list"
+	}
+	return ""
+}
+
+// spansKeys reports a range that is wider than the addresses which share a budget.
+func spansKeys(value string, ipv6Prefix int) bool {
+	asked, ok := label.ParseRange(value)
+	if !ok {
+		return false
+	}
+	first, _ := label.ParseRange(label.NewKeys([]string{label.IP}, false, ipv6Prefix, nil).One(asked.Addr().String()))
+	return asked.Bits() < first.Bits()
 }
 
 func readAdjustment(in *api.ChangeKeyRequest, kind limit.AdjustKind) (limit.Adjustment, error) {

@@ -29,6 +29,7 @@ const (
   {name: exact, resource: exact, per: user, limit: 10/h, strict: true},
   {name: paced, resource: paced, per: user, limit: 1/s, mode: throttling, max_wait: 5s},
   {name: bucket, resource: bucket, per: user, limit: 10/h, mode: token-bucket, burst: 20},
+  {name: pairs, resource: pair, per: [user, ip], limit: 10/h},
   {name: total, resource: sms, limit: 3/h},
   {name: streams, resource: stream, per: user, limit: 2, mode: concurrency},
   {name: own, resource: own, per: user, limit: 1/h, scope: local}]}`
@@ -89,6 +90,7 @@ func TestKeysOnThreeNodes(t *testing.T) {
 		{"a change is in force everywhere when it returns", changesAreInForce},
 		{"a key has the limit and the zone of its latest request", keyKeepsItsTerms},
 		{"a rule without per takes no key", ruleWithoutPer},
+		{"a key that no request has is not changed", impossibleKeysAreRefused},
 		{"a grant that is repeated counts once", grantCountsOnce},
 		{"a change is logged with its author", changesAreLogged},
 		{"one key is found under all rules", keyIsFound},
@@ -143,6 +145,33 @@ func ruleWithoutPer(f fixture) {
 	f.call("GET /v1/keys?rule=total").Is(f, 200, `"key":"","limit":3,"window":"h","used":3`)
 	f.call("POST /v1/keys/reset?rule=total").Is(f, 200, `"used":0`)
 	f.everywhere("sms", "", flow.ReasonNone)
+}
+
+func impossibleKeysAreRefused(f fixture) {
+	block := func(key string) trio.Reply {
+		return f.call("POST /v1/keys/block?rule=pairs&for=1h&key=" + url.QueryEscape(key))
+	}
+	for _, key := range []string{"gus", "gus,", "gus,192.0.2.1,x"} {
+		block(key).Is(f, 400, "one value for each of user, ip")
+	}
+	for _, key := range []string{"gus,10.0.0.0/8", "gus,2001:db8::/48"} {
+		block(key).Is(f, 400, "access list")
+	}
+	for _, key := range []string{`g\,us,192.0.2.1`, "gus,2001:db8::/64", "gus,2001:db8::1"} {
+		block(key).Is(f, 200, `"blocked_until"`)
+	}
+
+	// A caller may give a range as the label's value, and a long key is listed as a digest.
+	for _, labels := range []map[string]string{{"user": "hal", "ip": "10.1.2.0/24"}, {"user": strings.Repeat("hal", 100), "ip": "192.0.2.1"}} {
+		trio.Must(f, f.Nodes[0].Controller().Try(f.Context(), flow.Request{Resource: "pair", Labels: labels}).Err())
+	}
+	page, err := f.Nodes[0].Admin().Keys(f.Context(), admin.KeyQuery{Rule: "pairs", Filter: "hal"})
+	if err != nil || len(page.Keys) != 2 {
+		f.Fatalf("got %+v, %v", page, err)
+	}
+	for _, listed := range page.Keys {
+		block(listed.Key).Is(f, 200, `"used":1`, `"blocked_until"`)
+	}
 }
 
 func grantCountsOnce(f fixture) {
