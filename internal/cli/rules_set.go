@@ -18,7 +18,7 @@ import (
 
 type setCommand struct {
 	Name   string   `arg:"" help:"The rule's name, as top and check show it."`
-	Fields []string `arg:"" sep:"none" name:"field=value" help:"Fields as in a rule file. An empty value removes the field; overrides.KEY and match.LABEL name one entry."`
+	Fields []string `arg:"" sep:"none" name:"field=value" help:"Fields as in a rule file. An empty value removes the field; overrides.KEY, tiers.limits.TIER and match.LABEL name one entry."`
 	changeFlags
 }
 
@@ -104,29 +104,55 @@ func assign(record map[string]any, path, text string) error {
 	if !entry {
 		key = field
 	} else {
-		inner, _ := record[field].(map[string]any)
-		if inner == nil {
-			inner = map[string]any{}
-			record[field] = inner
-		}
-		record = inner
+		record = section(record, field)
 	}
+	if tier, ok := strings.CutPrefix(key, "limits."); ok && field == "tiers" {
+		record, key = section(record, "limits"), tier
+	}
+	takesList := field == "per" || entry && (field == "match" || field == "except")
 	switch {
 	case text == "":
 		if _, set := record[key]; !set {
 			return errors.New("cannot be removed, since the rule does not set it")
 		}
 		delete(record, key)
-	case (field == "per" || field == "except" && entry) && !strings.HasPrefix(text, "["):
+	case takesList && text[0] != '[' && text[0] != '{':
 		record[key] = strings.Split(text, ",")
-	case field == "resource" || field == "pattern" || field == "related" || field == "match" && entry:
-		record[key] = text // as typed, also where YAML would see a list or a number
+	case field == "resource" || field == "pattern" || field == "related" || field == "description":
+		record[key] = text // as typed, also where YAML would see a list, a number or a comment
 	default:
+		var node yaml.Node
+		if err := yaml.Unmarshal([]byte(text), &node); err != nil {
+			return err
+		}
+		if takesList || field == "match" || field == "except" {
+			keepAsText(&node)
+		}
 		var value any
-		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+		if err := node.Decode(&value); err != nil {
 			return err
 		}
 		record[key] = value
 	}
 	return nil
+}
+
+// section returns the map that record has in a field, and adds it if there is none.
+func section(record map[string]any, field string) map[string]any {
+	inner, _ := record[field].(map[string]any)
+	if inner == nil {
+		inner = map[string]any{}
+		record[field] = inner
+	}
+	return inner
+}
+
+// keepAsText stops a label's value such as 007 from becoming a number.
+func keepAsText(node *yaml.Node) {
+	if node.Kind == yaml.ScalarNode && node.Tag != "!!null" {
+		node.Tag = "!!str"
+	}
+	for _, child := range node.Content {
+		keepAsText(child)
+	}
 }

@@ -85,6 +85,27 @@ func TestSetKeepsWhatItDoesNotName(t *testing.T) {
 	}
 }
 
+func TestSetMeansWhatARuleFileWould(t *testing.T) {
+	t.Parallel()
+	n := serve(t, "rules: [{name: api, resource: api, per: user, limit: 1/h, tiers: {label: plan, limits: {pro: 5/h, old: 2/h}}}]")
+	n.call("rules", "set", "api", "description=case #12: too slow", "tiers.limits.pro=9/h", "tiers.limits.old=",
+		"match.method=POST,PUT", "match.agent=[007, 'a,b']", "match.path={pattern: '/v[0-9]{1,2}'}",
+		"except.build=[1.10, 010]", "except.host={pattern: test-.*}").prints("~ rule api")
+	want, err := rules.Parse([]byte(`rules:
+  - name: api
+    description: "case #12: too slow"
+    resource: api
+    per: user
+    limit: 1/h
+    tiers: {label: plan, limits: {pro: 9/h}}
+    match: {method: [POST, PUT], agent: [007, 'a,b'], path: {pattern: '/v[0-9]{1,2}'}}
+    except: {build: [1.10, 010], host: {pattern: test-.*}}`))
+	check(t, err)
+	if changes, err := rules.Diff(want, decode[*rules.Set](n.call("rules", "get", "--json"))); err != nil || len(changes) > 0 {
+		t.Errorf("%v %v", changes, err)
+	}
+}
+
 func TestWatchFollowsAConfigMap(t *testing.T) {
 	t.Parallel()
 	// The kubelet writes a new directory and swaps the link ..data to it.
