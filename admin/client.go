@@ -170,7 +170,11 @@ func (c *Client) History(ctx context.Context, namespace string) (*History, error
 	if err != nil {
 		return nil, toError(err)
 	}
-	return &History{Namespace: r.Namespace, Revisions: each(r.Revisions, toRevision), Pending: each(r.Pending, toPending), Stale: r.Stale}, nil
+	var current *api.RevisionInfo
+	if len(r.Revisions) > 0 {
+		current = r.Revisions[0]
+	}
+	return &History{Namespace: r.Namespace, Revisions: each(r.Revisions, toRevision), Pending: pendingAt(current, r.Pending), Stale: r.Stale}, nil
 }
 
 // Diff compares two revisions. A zero to is the current revision, and a zero

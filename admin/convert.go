@@ -72,6 +72,18 @@ func toPending(p *api.PendingRevert) PendingRevert {
 	}
 }
 
+// pendingAt lists the reverts that are pending at the current revision. A leader that
+// reads only format 1 sends no list, and gives the time of its one revert with the revision.
+func pendingAt(current *api.RevisionInfo, listed []*api.PendingRevert) []PendingRevert {
+	if len(listed) == 0 && current.GetRevertAt() != nil {
+		listed = []*api.PendingRevert{{
+			Revision: current.Revision, RevertAt: current.RevertAt, Author: current.Author, Reason: current.Reason,
+			Names: []string{"all rules"}, NameCount: 1,
+		}}
+	}
+	return each(listed, toPending)
+}
+
 func toCaller(c *api.Caller) Caller {
 	return Caller{Name: c.GetName(), Role: c.GetRole(), Namespaces: append([]string{}, c.GetNamespaces()...)}
 }
@@ -81,7 +93,7 @@ func toMember(m *api.ClusterMember) Member {
 }
 
 func toNamespace(n *api.NamespaceStatus) Namespace {
-	out := Namespace{Name: n.Name, Revision: toRevision(n.Current), Clients: each(n.Clients, toClient), Pending: each(n.Pending, toPending)}
+	out := Namespace{Name: n.Name, Revision: toRevision(n.Current), Clients: each(n.Clients, toClient), Pending: pendingAt(n.Current, n.Pending)}
 	if left := n.OverrideLeft.AsDuration(); left > 0 {
 		out.OverrideUntil = time.Now().Add(left).UTC()
 	}
