@@ -82,4 +82,6 @@ type Config struct {
 
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+
+	clock func() int64 // lets a test set the token service's clock wrong
 }

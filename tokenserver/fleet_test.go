@@ -3,7 +3,10 @@ package tokenserver
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/api"
 	"github.com/sluice/sluice/flow"
@@ -58,4 +61,31 @@ func TestTheFleetShowsKeysOverflowAndTheStandIn(t *testing.T) {
 		try(follower.Controller(), "login", "alice")
 		return slices.Equal(overview().StandIns, addresses(follower))
 	})
+}
+
+func TestANodeWhoseClockIsWrongRaisesAnAlert(t *testing.T) {
+	behind := map[string]*atomic.Int64{}
+	nodes := trio(t, func(_ int, c *Config) {
+		lag := new(atomic.Int64)
+		behind[c.Listen] = lag
+		c.clock = func() int64 { return time.Now().UnixNano() - lag.Load() }
+	})
+	leader, slow := nodes[0], nodes[1]
+	must(leader.PushRules(patient(t), perHour(1_000_000)))(t)
+	behind[slow.Addr()].Store(int64(time.Hour))
+
+	var summary string
+	eventually(t, "the alert holds", func() bool {
+		admitted(t, leader.Controller(), 1) // checkpoints carry the cluster's time
+		for _, alert := range must(leader.fleet.Overview(auth.Trusted(patient(t)), &api.FleetOverviewRequest{}))(t).Alerts {
+			if alert.Kind == "clock-skew" {
+				summary = alert.Summary
+			}
+		}
+		return summary != ""
+	})
+	if !strings.Contains(summary, "on "+slow.Addr()+" (") || strings.Count(summary, "behind") != 1 || strings.Contains(summary, "ahead") {
+		t.Errorf("%s is behind, and the alert says: %s", slow.Addr(), summary)
+	}
+	expect(t, slow, "GET /metrics", "", 200, "sluice_node_clock_skew_seconds -3")
 }

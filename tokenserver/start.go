@@ -89,7 +89,7 @@ func (n *Node) assemble(guard *auth.Guard, store *replica.Store) {
 		Status: n.fleetStatus, Clients: n.fleetClients, Keys: n.fleetKeys, StandIn: n.standIn, Dial: n.peers.dial, Notes: n.notes,
 	})
 	n.grant = grant.New(grant.Config{
-		Logger: n.log, Hold: n.config.Hold, Store: store,
+		Logger: n.log, Hold: n.config.Hold, Store: store, Clock: n.config.clock,
 		Commit: n.commitCheckpoint, Leader: n.otherLeader, Dial: wire.NewDial(guard.Credentials(), nil), Refuses: n.peers.refuses,
 		Authorize: func(ctx context.Context, name string) error { return auth.Require(ctx, auth.RoleClient, name) },
 		Address:   n.Addr(), Voters: n.voters,
