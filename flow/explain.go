@@ -17,12 +17,16 @@ type Match struct {
 	Name string
 	// Rule is nil for the other kinds. It is the controller's own: only read it.
 	Rule *rules.Rule
+	// Access is, in the same way, the entry of an access list.
+	Access *rules.Access
 	// Key names the request's budget under a rule with `per`, and Limit is the
 	// limit of that budget.
 	Key   string
 	Limit rules.Limit
 	// Refuses marks an access list that refuses the request.
 	Refuses bool
+	// Default marks a breaker that applies because no other selects the resource.
+	Default bool
 	// Why is set by [Controller.Explain], for people. It says why a near miss does
 	// not apply, or what is special about a match.
 	Why string
@@ -55,10 +59,10 @@ func (x *index) selected(resource string) selection {
 func (x *index) matches(req *Request) (matches []Match) {
 	s := x.selected(req.Resource)
 	for _, a := range s.access {
-		matches = append(matches, Match{Kind: "access", Name: a.Name, Refuses: !a.admits(req)})
+		matches = append(matches, Match{Kind: "access", Name: a.Name, Access: a.Access, Refuses: !a.admits(req)})
 	}
 	for _, group := range s.breakers {
-		matches = append(matches, Match{Kind: "breaker", Name: group.name})
+		matches = append(matches, Match{Kind: "breaker", Name: group.name, Default: slices.Contains(x.defaultBreakers, group)})
 	}
 	for _, r := range s.rules {
 		if key, applies := r.find(req); applies {
@@ -134,9 +138,9 @@ func (x *index) misses(req *Request) (misses []Match) {
 			misses = append(misses, Match{Kind: "rule", Name: r.Name, Rule: r.Rule.Rule, Limit: r.Limit, Why: why})
 		}
 	}
-	for _, a := range x.set.Access {
+	for i, a := range x.set.Access {
 		if _, why := nearMiss(a.Resource, a.Pattern, req.Resource); why != "" {
-			misses = append(misses, Match{Kind: "access", Name: a.Name, Why: why})
+			misses = append(misses, Match{Kind: "access", Name: a.Name, Access: &x.set.Access[i], Why: why})
 		}
 	}
 	for _, b := range x.set.Breakers {

@@ -54,6 +54,11 @@ func awkward(r rune) bool { return r == ',' || r == '"' || r == ' ' || !unicode.
 // IsResource reports whether a name has the form that [Resource] returns.
 func IsResource(name string) bool { return strings.HasPrefix(name, prefix) }
 
+// Selects reports whether the resource or the pattern of an entry is written for such names.
+func Selects(resource, pattern string) bool {
+	return IsResource(resource) || strings.HasPrefix(strings.TrimPrefix(pattern, "^"), `descriptor\(`)
+}
+
 // Numbered returns the rule's name for the nth limit of one name.
 func Numbered(name string, n int) string { return name + "#" + strconv.Itoa(n) }
 

@@ -43,13 +43,30 @@ func newAsk(ctl *flow.Controller, d *commonv3.RateLimitDescriptor, requestHits u
 	}
 	a := ask{ctl: ctl, request: byKeys(keys, values)}
 	a.matches = ctl.Matches(a.request)
-	if !slices.ContainsFunc(a.matches, isDescriptorRule) {
-		a.request = byName(keys, values)
-		a.matches = ctl.Matches(a.request)
+	if !slices.ContainsFunc(a.matches, func(m flow.Match) bool { return selectsByKeys(m) && enforced(m) }) {
+		request := byName(keys, values)
+		matches := ctl.Matches(request)
+		// A shadow changes no decision, so it cannot take the descriptor away from what is enforced.
+		lost := func(m flow.Match) bool {
+			return enforced(m) && !slices.ContainsFunc(a.matches, func(kept flow.Match) bool { return kept.Name == m.Name })
+		}
+		if !slices.ContainsFunc(a.matches, selectsByKeys) || slices.ContainsFunc(matches, lost) {
+			a.request, a.matches = request, matches
+		}
 	}
 	a.setHits(d, requestHits)
 	return a
 }
+
+// selectsByKeys reports a rule, or a list that refuses, which is written for resources such as "descriptor(user)".
+func selectsByKeys(m flow.Match) bool {
+	if m.Rule != nil {
+		return descriptor.Selects(m.Rule.Resource, m.Rule.Pattern)
+	}
+	return m.Refuses && descriptor.Selects(m.Access.Resource, m.Access.Pattern)
+}
+
+func enforced(m flow.Match) bool { return m.Refuses || m.Rule != nil && !m.Rule.Shadow }
 
 func isDescriptorRule(m flow.Match) bool {
 	return m.Rule != nil && descriptor.IsResource(m.Rule.Resource)

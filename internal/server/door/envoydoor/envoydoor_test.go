@@ -442,3 +442,25 @@ func TestPerUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryEntryOnADescriptorsResourceApplies(t *testing.T) {
+	e := startWith(t, doortest.Open(t), `
+namespace: shop
+rules:
+  - {pattern: 'descriptor\(plan[,)].*', limit: 0/s}
+  - {resource: remote_address, limit: 1/h}
+  - {resource: user, limit: 1/h}
+  - {resource: descriptor(user), limit: 9/h, shadow: true}
+access:
+  - {resource: descriptor(remote_address), label: remote_address, deny: [203.0.113.0/24]}
+  - {pattern: '.*secret.*', allow: [nobody]}
+`)
+	e.expect(shop(entries("plan", "free")), over)
+	e.expect(shop(entries("remote_address", "203.0.113.4")), over)
+	e.expect(shop(entries("resource", "open", "secret", "1")), ok)
+	// Neither a list that admits nor a shadow takes a descriptor from a rule in force.
+	for _, d := range []*commonv3.RateLimitDescriptor{entries("remote_address", "192.0.2.1"), entries("user", "alice")} {
+		e.expect(shop(d), ok)
+		e.expect(shop(d), over)
+	}
+}
