@@ -56,6 +56,12 @@ func TestHeadIsLimitedAsGetUnlessSomethingIsForHead(t *testing.T) {
 		{"/report", get + ", {resource: HEAD /report, limit: 9/s}", http.StatusOK},
 		{"/report", get + ", {resource: HEAD /report, limit: 9/s, shadow: true}", http.StatusTooManyRequests},
 		{"HEAD /report", get, http.StatusOK},
+		{"GET /report", get, http.StatusTooManyRequests},
+		{"GET /report", "{resource: HEAD /report, limit: 0/s}", http.StatusTooManyRequests},
+		{"/report", get + ", {pattern: .*, except: {resource: GET /report}, limit: 9/s}", http.StatusTooManyRequests},
+		{"/report", "{pattern: .*, except: {resource: GET /report}, limit: 0/s}", http.StatusOK},
+		{"/report", "{pattern: HEAD .*, except: {resource: HEAD /health}, limit: 0/s}", http.StatusTooManyRequests},
+		{"/report", "{pattern: .*, match: {resource: HEAD /report}, limit: 0/s}", http.StatusTooManyRequests},
 	} {
 		ctl, mux := doortest.New(t, "rules: ["+c.rules+"]").Ctl, http.NewServeMux()
 		mux.HandleFunc(c.route, nothing)
@@ -64,5 +70,18 @@ func TestHeadIsLimitedAsGetUnlessSomethingIsForHead(t *testing.T) {
 				t.Errorf("route %q under %s: status %d, want %d", c.route, c.rules, w.Code, c.want)
 			}
 		}
+	}
+}
+
+func TestADefaultBreakerIsNotForHead(t *testing.T) {
+	ctl, mux := doortest.New(t, `
+access: [{resource: GET /report, allow: [staff]}]
+breakers:
+  - {default: true, strategy: error-count, threshold: 5}
+  - {resource: GET /report, strategy: error-count, threshold: 9}
+`).Ctl, http.NewServeMux()
+	mux.HandleFunc("/report", nothing)
+	if w := serve(httpflow.Handler(ctl, mux), "HEAD", "/report"); w.Code != http.StatusForbidden {
+		t.Errorf("status %d, want 403", w.Code)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/flow"
+	"github.com/sluice/sluice/internal/label"
+	"github.com/sluice/sluice/rules"
 )
 
 // route returns the pattern of a request's route, and the handler that is to serve it.
@@ -33,25 +35,37 @@ func (h *handler) route(r *http.Request) (pattern string, next http.Handler) {
 // GET does, so it is named as one, unless its route or an entry of the rules is
 // for HEAD in particular.
 func (h *handler) name(req flow.Request, method, pattern string) string {
-	own := routeName(method, pattern)
 	if method != http.MethodHead {
-		return own
+		return routeName(method, pattern)
 	}
 	asGet := routeName(http.MethodGet, pattern)
-	if asGet == own { // the route names a method
-		return own
+	route, takesGet := strings.CutPrefix(asGet, http.MethodGet+" ")
+	if !takesGet {
+		return asGet
 	}
+	own := http.MethodHead + " " + route
 	req.Resource = asGet
 	forGet := h.ctl.Matches(req)
 	req.Resource = own
 	forHead := h.ctl.Matches(req)
 	onlyHead, onlyGet := without(forHead, forGet), without(forGet, forHead)
+	onlyHead = slices.DeleteFunc(onlyHead, func(m flow.Match) bool { return m.Default || exceptsGet(m.Rule, asGet) })
 	// A shadow changes no decision, so it cannot take HEAD away from what is enforced for GET.
 	enforced := func(m flow.Match) bool { return m.Rule == nil || !m.Rule.Shadow }
 	if slices.ContainsFunc(onlyHead, enforced) || (len(onlyHead) > 0 && !slices.ContainsFunc(onlyGet, enforced)) {
 		return own
 	}
 	return asGet
+}
+
+// exceptsGet reports a rule that applies to a HEAD only because its except names the GET.
+func exceptsGet(r *rules.Rule, asGet string) bool {
+	if r == nil || r.Pattern == "" || len(r.Except[label.Resource])+len(r.ExceptPatterns[label.Resource]) == 0 {
+		return false
+	}
+	_, matchesResource := r.Match[label.Resource]
+	matchesResource = matchesResource || len(r.MatchAny[label.Resource])+len(r.MatchPatterns[label.Resource]) > 0
+	return !matchesResource && label.NewPattern(r.Pattern).Matches(asGet)
 }
 
 func without(matches, others []flow.Match) []flow.Match {
@@ -71,7 +85,7 @@ func find(mux *http.ServeMux, r *http.Request) (http.Handler, string) {
 }
 
 func routeName(method, pattern string) string {
-	// A pattern's own method wins, so HEAD draws on the budget of a GET route.
+	// A pattern's own method wins.
 	if end := strings.IndexFunc(pattern, blank); end > 0 {
 		rest := strings.TrimLeftFunc(pattern[end:], blank)
 		if pattern[end] == ' ' && len(rest) == len(pattern)-end-1 {
