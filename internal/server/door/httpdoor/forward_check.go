@@ -79,6 +79,8 @@ func (c *check) set(parameter, value string, original forwarded) (err error) {
 		return c.setLabel(value, address)
 	case kind == "label" && name != "":
 		return c.setLabel(name, value)
+	case kind == "header" && name == label.IP && !strings.EqualFold(value, auth.TokenHeader):
+		return c.setLabel(name, original.lastEntry(http.CanonicalHeaderKey(value)))
 	case kind == "header" && name != "":
 		return c.setLabel(name, original.header(value))
 	default:
@@ -132,8 +134,11 @@ func (f forwarded) header(name string) string {
 }
 
 // peer returns the last entry of X-Forwarded-For, the only one that the proxy wrote.
-func (f forwarded) peer() string {
-	line := f.last("X-Forwarded-For")
+func (f forwarded) peer() string { return f.lastEntry("X-Forwarded-For") }
+
+// lastEntry returns the end of a list of addresses. Those before it may be the end user's own.
+func (f forwarded) lastEntry(name string) string {
+	line := f.last(name)
 	return strings.TrimSpace(line[strings.LastIndexByte(line, ',')+1:])
 }
 

@@ -43,6 +43,22 @@ access:
 	expect(t, check(h, byUser+"paid", "X-User", "mallory"), 403, "Forbidden")
 }
 
+func TestForwardAuthTakesTheLastAddressOfALoadBalancersHeader(t *testing.T) {
+	h := doors(doortest.Open(t), doortest.New(t, `
+rules: [{resource: a, per: ip, limit: 1/h}]
+access: [{resource: a, label: ip, deny: [203.0.113.0/24]}]
+`))
+	const query = "resource=a&header.ip=x-client"
+	expect(t, check(h, query, "X-Client", "198.51.100.1"), 200, "")
+	expect(t, check(h, query, "X-Client", "10.0.0.1, 198.51.100.1"), 429, "")
+	expect(t, check(h, query, "X-Client", "10.0.0.1, 203.0.113.4"), 403, "")
+
+	r, w := httptest.NewRequest(http.MethodGet, "http://localhost/v1/forward-auth?"+query, nil), httptest.NewRecorder()
+	r.Header = http.Header{"X-Forwarded-For": {"192.0.2.1"}, "X-Client": {"10.0.0.2", "198.51.100.1"}}
+	h.ServeHTTP(w, r)
+	expect(t, w, 429, "")
+}
+
 func TestForwardAuthFillsTheLabelsThatRulesName(t *testing.T) {
 	node := doortest.New(t, "rules: []")
 	h := doors(doortest.Open(t), node)
