@@ -65,3 +65,18 @@ func TestExplainKnowsRoutesAndFleets(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeadersNameMayBeInAnyLetterCase(t *testing.T) {
+	r := newRig(t, "rules: [{resource: a, per: header.x-api-key, limit: 1/h}]")
+	if matches, _ := r.Explain(request("a header.X-Api-Key=k")); len(matches) != 1 || matches[0].Key != "k" {
+		t.Errorf("got %+v, want the key k", matches)
+	}
+	for _, step := range []struct {
+		request string
+		want    bool
+	}{{"a header.X-Api-Key=k", true}, {"a header.X-Api-Key=other", true}, {"a header.x-api-key=k", false}} {
+		if d := r.Try(t.Context(), request(step.request)); d.Allowed != step.want {
+			t.Errorf("%s: allowed is %t", step.request, d.Allowed)
+		}
+	}
+}

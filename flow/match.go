@@ -3,6 +3,7 @@ package flow
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
@@ -14,7 +15,21 @@ func (r *Request) label(name string) string {
 	}
 	value := r.Labels[name]
 	if value == "" && r.Lookup != nil {
-		return r.Lookup(name)
+		value = r.Lookup(name)
+	}
+	if value == "" && strings.HasPrefix(name, "header.") {
+		return r.header(name)
+	}
+	return value
+}
+
+// header finds a label "header.NAME" in any letter case, as the middleware would. Of
+// several spellings it takes the same each time.
+func (r *Request) header(name string) (value string) {
+	for given, text := range r.Labels {
+		if strings.EqualFold(given, name) {
+			value = max(value, text)
+		}
 	}
 	return value
 }
