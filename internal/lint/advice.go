@@ -18,6 +18,8 @@ import (
 // Each function here returns the end of a sentence about a text, or "" if the
 // text raises no doubt.
 
+const oneValue = "is one value; write several as a list: [a, b]"
+
 func meant(why, text string) string { return fmt.Sprintf("%s; did you mean %q?", why, text) }
 
 // invisible finds a character that looks like a space, or like nothing.
@@ -40,8 +42,20 @@ func invisible(text string) string {
 	return meant(fmt.Sprintf("holds a %s (%U)", strings.ToLower(runenames.Name(r)), r), strings.TrimSpace(plain))
 }
 
+// pasted finds what an editor or a template has left in a text.
+func pasted(text string) string {
+	const opening, closing = "“‘„", "”’“"
+	if inner := strings.TrimLeft(text, opening); inner != text && strings.TrimRight(inner, closing) != inner {
+		return meant("is in typographic quotes, which are part of the text", strings.TrimRight(inner, closing))
+	}
+	if _, rest, _ := strings.Cut(text, "${"); strings.Contains(rest, "}") {
+		return "is taken as it is written, since no variable is filled in"
+	}
+	return invisible(text)
+}
+
 func textAdvice(text string) string {
-	if advice := invisible(text); advice != "" {
+	if advice := pasted(text); advice != "" {
 		return advice
 	}
 	if trimmed := strings.TrimSpace(text); trimmed != text {
@@ -50,9 +64,11 @@ func textAdvice(text string) string {
 	return ""
 }
 
-func isMethod(word string) bool {
-	return slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE", "OTHER"}, word)
+func knownMethods() []string {
+	return []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE", "OTHER"}
 }
+
+func isMethod(word string) bool { return slices.Contains(knownMethods(), word) }
 
 // severalMethods reports a text such as "GET|POST".
 func severalMethods(text string) bool {
@@ -69,16 +85,17 @@ func isCatchAll(route string) bool {
 func resourceAdvice(resource string) string {
 	method, route, _ := strings.Cut(resource, " ")
 	tidy := strings.ToUpper(method) + " " + strings.TrimSpace(route)
+	methods := strings.ReplaceAll(method, ",", "|")
 	switch {
-	case invisible(resource) != "":
-		return invisible(resource)
+	case pasted(resource) != "":
+		return pasted(resource)
 	case isMethod(method) && route == "*", strings.HasPrefix(resource, "descriptor("):
 		// The middleware's name for a request with no route, and those of Envoy's rules.
 	case isMethod(method) && isCatchAll(route):
 	case isMethod(method) && strings.HasPrefix(route, "/") && strings.Contains(route, "?"):
 		return "has a query, which the name of a route lacks; match the parameter as query.NAME"
-	case severalMethods(method) && route != "":
-		return fmt.Sprintf("is an exact name; for several methods, write pattern: %q", "("+method+") "+regexp.QuoteMeta(route))
+	case severalMethods(methods) && route != "":
+		return fmt.Sprintf("is an exact name; for several methods, write pattern: %q", "("+methods+") "+regexp.QuoteMeta(route))
 	case strings.HasPrefix(resource, "^") || strings.HasSuffix(resource, "$"):
 		return fmt.Sprintf("is an exact name; for an expression, write pattern: %q", resource)
 	case strings.Contains(resource, "*"):
@@ -97,6 +114,9 @@ func valueAdvice(name, value string) string {
 		return resourceAdvice(value)
 	case strings.Contains(value, "*"):
 		return fmt.Sprintf(`is an exact text, in which "*" stands for itself; did you mean {pattern: %q}?`, spell.GlobPattern(value))
+	case !strings.HasPrefix(name, "header.") && (strings.Contains(value, ", ") || strings.Contains(value, " - ")):
+		// YAML joins an item that is indented too far to the one above, with its dash.
+		return oneValue
 	}
 	return requestAdvice(name, value)
 }

@@ -3,11 +3,13 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/descriptor"
 	"github.com/sluice/sluice/internal/label"
 	"github.com/sluice/sluice/rules"
 )
@@ -30,7 +32,7 @@ func Warnings(written *rules.Set) []string {
 		l.selector(b.Resource, b.Pattern)
 	}
 	for i := range set.Access {
-		l.access(&set.Access[i])
+		l.access(&set.Access[i], written.Access[i].Label != "")
 	}
 	if l.more > 0 {
 		l.warnings = append(l.warnings, fmt.Sprintf("and %d more", l.more))
@@ -40,6 +42,7 @@ func Warnings(written *rules.Set) []string {
 
 type linter struct {
 	entry    string // the one being read, as a warning names it
+	byKeys   bool   // it selects Envoy's descriptors, whose path may have a query, and host a port
 	warnings []string
 	more     int
 }
@@ -56,6 +59,7 @@ func (l *linter) doubt(field, text, advice string) {
 }
 
 func (l *linter) selector(resource, pattern string) {
+	l.byKeys = descriptor.Selects(resource, pattern)
 	l.doubt("the resource", resource, resourceAdvice(resource))
 	l.doubt("the pattern", pattern, patternAdvice(pattern))
 }
@@ -85,31 +89,38 @@ func (l *linter) rule(r *rules.Rule) {
 	}
 	for _, lists := range []map[string][]string{r.MatchPatterns, r.ExceptPatterns} {
 		for _, name := range sortedKeys(lists) {
-			l.patterns(lists[name])
+			l.patterns(name, lists[name])
 		}
 	}
-	l.overrides(r)
+	selected := newReach(r)
+	for _, name := range sortedKeys(selected.except) {
+		if selected.exceptsAll(name) {
+			l.doubt("the label", name, "has only values in match that except skips, so the rule never applies")
+		}
+	}
+	l.overrides(r, selected)
 }
 
-func (l *linter) overrides(r *rules.Rule) {
+func (l *linter) overrides(r *rules.Rule, selected reach) {
 	written := sortedKeys(r.Overrides)
 	keys := label.NewKeys(r.Per, r.IgnoreCase, r.IPv6Prefix, written)
 	for _, key := range written {
-		l.doubt("the override", key, overrideAdvice(r.Per, keys.Values(key)))
+		values := keys.Values(key)
+		l.doubt("the override", key, cmp.Or(overrideAdvice(r.Per, values), selected.overrideAdvice(values)))
 		if winner := keys.Winner(key); winner != key {
 			l.doubt("the override", key, fmt.Sprintf("is the same key as %q, whose limit applies", winner))
 		}
 	}
 }
 
-func (l *linter) access(a *rules.Access) {
+func (l *linter) access(a *rules.Access, namesLabel bool) {
 	l.entry = fmt.Sprintf("access list %q", a.Name)
 	l.selector(a.Resource, a.Pattern)
 	values := slices.Concat(a.Allow, a.Deny)
 	l.values(a.Label, values)
-	l.patterns(slices.Concat(a.AllowPatterns, a.DenyPatterns))
-	if i := slices.IndexFunc(values, isRange); i >= 0 && a.Label == "origin" && strings.Contains(values[i], "/") {
-		l.doubt("the range", values[i], `is compared with the label "origin"; for the client's address, add label: ip`)
+	l.patterns(a.Label, slices.Concat(a.AllowPatterns, a.DenyPatterns))
+	if i := slices.IndexFunc(values, isRange); i >= 0 && a.Label == "origin" && (!namesLabel || strings.Contains(values[i], "/")) {
+		l.doubt("the value", values[i], `is compared with the label "origin"; for the client's address, add label: ip`)
 	}
 }
 
@@ -118,14 +129,22 @@ func (l *linter) label(name string) { l.doubt("the label", name, labelAdvice(nam
 func (l *linter) values(name string, values []string) {
 	l.label(name)
 	for _, value := range values {
-		l.doubt("the value", value, valueAdvice(name, value))
+		l.doubt("the value", value, valueAdvice(l.filled(name), value))
 	}
 }
 
-func (l *linter) patterns(patterns []string) {
+func (l *linter) patterns(name string, patterns []string) {
 	for _, pattern := range patterns {
-		l.doubt("the pattern", pattern, patternAdvice(pattern))
+		l.doubt("the pattern", pattern, cmp.Or(patternAdvice(pattern), requestPatternAdvice(l.filled(name), pattern)))
 	}
+}
+
+// filled returns a label's name, or "" for a path or host that the middleware does not write.
+func (l *linter) filled(name string) string {
+	if l.byKeys && (name == "path" || name == "host") {
+		return ""
+	}
+	return name
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

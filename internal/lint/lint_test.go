@@ -58,6 +58,33 @@ func TestWarningsSayWhatWasProbablyMeant(t *testing.T) {
 		rule(`resource: a, per: [a, b], overrides: {"x,": 2/s}`):              `an empty value`,
 		rule(`resource: a, per: u, tiers: {label: p, limits: {"pro*": 2/s}}`): `compared as text`,
 
+		rule(`resource: “login”`):                                        `did you mean "login"?`,
+		rule(`resource: a, match: {plan: ‘free’}`):                       `did you mean "free"?`,
+		rule(`resource: "${ROUTE}"`):                                     `no variable`,
+		rule(`resource: "GET,POST /a"`):                                  `pattern: "(GET|POST) /a"`,
+		rule(`resource: a, per: "header.X-Key:"`):                        `name of a header`,
+		rule(`resource: a, per: header.`):                                `header.NAME`,
+		rule(`resource: a, per: user ip`):                                `as a list`,
+		rule(`resource: a, match: {plan: "free, trial"}`):                `as a list`,
+		rule(`resource: a, match: {user: {pattern: ^$}}`):                `{pattern: .+}`,
+		rule(`resource: a, match: {path: /users/:id}`):                   `{pattern: ...}`,
+		rule(`resource: a, match: {host: .example.com}`):                 `{pattern: ...}`,
+		rule(`resource: a, match: {path: {pattern: '\.php$'}}`):          `begins with "/"`,
+		rule(`resource: a, except: {path: {pattern: ^api/.*}}`):          `begins with "/"`,
+		rule(`resource: a, match: {path: {pattern: '/s\?q=.*'}}`):        `query.NAME`,
+		rule(`resource: a, match: {path: {pattern: "/a/{id}"}}`):         `[^/]+`,
+		rule(`resource: a, match: {path: {pattern: "^/v[12]/"}}`):        `did you mean "^/v[12]/.*"?`,
+		rule(`resource: a, match: {host: {pattern: '.*\.example:\d+'}}`): `header.Host`,
+		rule(`resource: a, match: {host: {pattern: 'API\.example'}}`):    `header.Host`,
+		rule(`resource: a, match: {method: {pattern: post|put}}`):        `capitals`,
+
+		rule(`resource: a, match: {ip: 10.1.0.0/16}, except: {ip: 10.0.0.0/8}`):               `never applies`,
+		rule(`resource: a, per: ip, except: {ip: 10.0.0.0/8}, overrides: {10.1.0.0/16: 2/s}`): `never applies`,
+		rule(`resource: a, per: u, match: {u: bob}, overrides: {alice: 2/s}`):                 `never applies`,
+		rule(`pattern: GET /.*, per: [resource, u], overrides: {"/a,bob": 2/s}`):              `never applies`,
+
+		"access:\n- resource: a\n  deny:\n  - web\n    - cron":                  `as a list`,
+		`access: [{resource: a, deny: [203.0.113.7]}]`:                          `add label: ip`,
 		`access: [{resource: a, allow: "web,cron"}]`:                            `as a list`,
 		`access: [{resource: a, label: ip, deny: [10.0.0.0/33]}]`:               `compared as text`,
 		`access: [{resource: a, label: ip, deny: ["10.0.0.*"]}]`:                `compared as text`,
@@ -79,12 +106,25 @@ func TestOrdinaryRulesRaiseNoDoubt(t *testing.T) {
 		`resource: "GET /files/*path"`, `pattern: "^(GET|PUT) /a$"`, `pattern: "^a$|^b$"`, `pattern: 'GET /\{\$\}'`,
 		`resource: a, per: ip, overrides: {"[::1]:80": 2/s}, match: {path: ["/", "/a b/", "/100%"], host: a.example, method: PROPFIND}`,
 		`resource: get the report`, `pattern: ".*"`, `pattern: "GET /api/.*"`, `pattern: 'v[0-9]*'`,
+		`resource: a, match: {path: {pattern: '(?i)^/a/\d{2}/?'}, method: {pattern: P.*}, header.Accept: "a/b, c/d"}`,
+		`resource: a, match: {path: [{pattern: '.*\.php'}, {pattern: "a|/b"}, "/v1/a:run"], u: {pattern: "^$|x"}}`,
+		`resource: a, match: {host: [{pattern: '(?i)API\.example'}, {pattern: '\S+\.example(:80)?'}, {pattern: "2001:db8::.*"}]}`,
+		`resource: descriptor(host), match: {host: "a.example:8080"}`,
+		`resource: descriptor(path), match: {path: ["/a?b=1", {pattern: '/s\?q=.*'}]}`,
+		`resource: a, per: ip, match: {ip: 10.0.0.0/8}, except: {ip: 10.1.0.0/16}, overrides: {10.0.0.0/7: 2/s, 10.2.0.1: 2/s}`,
+		`pattern: GET /.*, per: [resource, u], ignore_case: true, match: {u: Bob}, overrides: {"get /a,bob": 2/s}`,
 		`resource: a, per: [resource, ip], overrides: {"GET *,10.0.0.0/8": 2/s, "a,2001:db8::7": 2/s}`,
 		`resource: a, per: header.X-Key, match: {version: 1.2.3, ip: ["::1", 10.0.0.0/8], resource: "GET *"}`,
 	} {
 		if got := warnings(t, rule(fields)); got != "" {
 			t.Errorf("%s:\n%s", fields, got)
 		}
+	}
+}
+
+func TestAnOriginMayBeAnAddress(t *testing.T) {
+	if got := warnings(t, "access: [{resource: a, label: origin, deny: [203.0.113.7]}]"); got != "" {
+		t.Error(got)
 	}
 }
 

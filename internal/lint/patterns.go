@@ -13,8 +13,10 @@ func patternAdvice(pattern string) string {
 	head, starred := strings.CutSuffix(pattern, "*")
 	methods, route, _ := strings.Cut(pattern, " ")
 	switch {
-	case invisible(pattern) != "":
-		return invisible(pattern)
+	case pasted(pattern) != "":
+		return pasted(pattern)
+	case pattern == "^$":
+		return "can never match, since an empty value counts as missing; for the requests without a label, except {pattern: .+}"
 	case isRange(pattern) && strings.Contains(pattern, "/"):
 		return "is an RE2 expression; a range is written without pattern"
 	case strings.Contains(pattern, "/*"):
@@ -47,8 +49,28 @@ func anchoredInside(pattern string) bool {
 	return false
 }
 
-// isPrefix reports plain text that begins with "^" or ends with "/".
+// isPrefix reports plain text that begins with "^" or ends with "/", and any expression that does both.
 func isPrefix(pattern string) bool {
 	text, anchored := strings.CutPrefix(pattern, "^")
-	return text != "" && regexp.QuoteMeta(text) == text && (anchored || strings.HasSuffix(text, "/"))
+	open := strings.HasSuffix(text, "/")
+	return anchored && open || text != "" && regexp.QuoteMeta(text) == text && (anchored || open)
+}
+
+// requiredText joins the texts that every match of an expression holds in just that letter case.
+func requiredText(pattern string) string {
+	re, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return ""
+	}
+	parts := []*syntax.Regexp{re}
+	if re.Op == syntax.OpConcat {
+		parts = re.Sub
+	}
+	var text []rune
+	for _, part := range parts {
+		if part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 {
+			text = append(text, part.Rune...)
+		}
+	}
+	return string(text)
 }

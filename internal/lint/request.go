@@ -2,6 +2,8 @@ package lint
 
 import (
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/httplabel"
@@ -11,11 +13,20 @@ import (
 
 // This file knows the labels that are taken from a request, and how their values are written.
 
+const hasQuery = `has a query, which the label "path" lacks; name a parameter as query.NAME`
+
 // labelAdvice finds a near miss of those labels.
 func labelAdvice(name string) string {
 	const unfilled = "is not one that the middleware fills"
-	if advice := invisible(name); advice != "" {
-		return advice
+	switch kind, key, _ := strings.Cut(name, "."); {
+	case pasted(name) != "":
+		return pasted(name)
+	case key == "" && name != kind && slices.Contains([]string{"header", "query", "cookie"}, kind):
+		return unfilled + "; write " + name + "NAME"
+	case kind == "header" && (strings.Contains(key, " ") || strings.HasSuffix(key, ":")):
+		return unfilled + ", since the name of a header has no space or colon"
+	case key == "" && strings.Contains(name, " "):
+		return "is one label; write several as a list: [a, b]"
 	}
 	for _, known := range []string{"method", "path", "host", label.IP} {
 		if name != known && strings.EqualFold(name, known) {
@@ -40,7 +51,7 @@ func requestAdvice(name, value string) string {
 	case name == label.IP && !isRange(value):
 		return "is neither one address nor a range such as 10.0.0.0/24, so it is compared as text"
 	case name == "method" && strings.ContainsAny(value, ",| "), name == "origin" && strings.Contains(value, ","):
-		return "is one value; write several as a list: [a, b]"
+		return oneValue
 	case name == "method" && !isMethod(value) && isMethod(strings.ToUpper(value)):
 		return meant("is not how a request spells its method", strings.ToUpper(value))
 	case name == "host" && !isRange(value):
@@ -51,7 +62,44 @@ func requestAdvice(name, value string) string {
 	return ""
 }
 
+// requestPatternAdvice finds a pattern that matches no value that a request would give its label.
+func requestPatternAdvice(name, pattern string) string {
+	switch name {
+	case "method":
+		written, folded := label.NewPattern(pattern), label.NewPattern("(?i:"+pattern+")")
+		if methods := knownMethods(); !slices.ContainsFunc(methods, written.Matches) && slices.ContainsFunc(methods, folded.Matches) {
+			return "matches no method, since a request spells those in capitals"
+		}
+	case "path":
+		return pathPatternAdvice(pattern)
+	case "host":
+		if text := requiredText(pattern); text != strings.ToLower(text) || strings.Count(text, ":") == 1 {
+			return `can never match, since the label "host" is in lower case and has no port; header.Host has the text as it was sent`
+		}
+	}
+	return ""
+}
+
+func pathPatternAdvice(pattern string) string {
+	var start string
+	if re, err := regexp.Compile(strings.TrimPrefix(pattern, "^")); err == nil {
+		start, _ = re.LiteralPrefix()
+	}
+	switch {
+	case start != "" && start[0] != '/':
+		return `can never match, since it must match the whole path, which begins with "/"`
+	case strings.Contains(start, "?"):
+		return hasQuery
+	case strings.Contains(start, "/{"):
+		return `is an RE2 expression, in which "{" stands for itself; write [^/]+ for any one segment`
+	}
+	return ""
+}
+
 func hostAdvice(value string) string {
+	if strings.HasPrefix(value, ".") {
+		return "is an exact text; for many hosts, write {pattern: ...}"
+	}
 	host := value
 	if u, err := url.Parse(value); err == nil && u.Host != "" {
 		host = u.Host
@@ -69,8 +117,8 @@ func pathAdvice(value string) string {
 	}
 	switch clean := httplabel.Path(decoded); {
 	case strings.Contains(value, "?"):
-		return `has a query, which the label "path" lacks; name a parameter as query.NAME`
-	case strings.HasPrefix(value, "^") || strings.Contains(value, "/{"):
+		return hasQuery
+	case strings.HasPrefix(value, "^") || strings.Contains(value, "/{") || strings.Contains(value, "/:"):
 		return "is an exact text; for many paths, write {pattern: ...}"
 	case clean != value:
 		return meant("is not how the middleware writes a path", clean)
