@@ -420,7 +420,7 @@ type ChangeKeyRequest struct {
 	// These go into the node's log, with the name of the caller's credential.
 	Author string `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
 	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Of the changes with one id, only the first within two hours counts.
+	// Of the changes of one kind to one key with one id, only the first within two hours counts.
 	RequestId     string `protobuf:"bytes,8,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -270,7 +270,7 @@ paths:
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/rule"
         - $ref: "#/components/parameters/key"
-        - {name: for, in: query, required: true, description: At most 366 days., schema: {type: string, example: 15m}}
+        - {name: for, in: query, required: true, description: At most 3660 days., schema: {type: string, example: 15m}}
         - $ref: "#/components/parameters/author"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/requestId"
