@@ -87,7 +87,12 @@ func (h *handler) decide(r *http.Request) (flow.Decision, http.Handler) {
 		pattern, next = h.route(r)
 		req.Resource = h.name(req, r.Method, pattern)
 	}
-	return h.ctl.Acquire(r.Context(), req), next
+	d := h.ctl.Acquire(r.Context(), req)
+	if d.Allowed && reader.misled {
+		d.Cancel()
+		d = flow.Decision{Reason: flow.ReasonInvalid, Remaining: -1}
+	}
+	return d, next
 }
 
 func refuse(w http.ResponseWriter, _ *http.Request, d flow.Decision) {

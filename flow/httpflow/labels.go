@@ -16,6 +16,7 @@ type labelReader struct {
 	r      *http.Request
 	values map[string]string
 	lookup func(string) string // read, bound once
+	misled bool                // a rule has read a path that the handler may take for another
 }
 
 func newLabelReader(c *config) *labelReader {
@@ -49,11 +50,12 @@ func (lr *labelReader) read(name string) string {
 	if slices.ContainsFunc(lr.labels, func(source labelSource) bool { return source.name == name }) {
 		return ""
 	}
+	lr.misled = lr.misled || (name == "path" && httplabel.HidesDots(lr.r.URL))
 	return httplabel.Value(lr.r, name, lr.trusted)
 }
 
 func (lr *labelReader) release() {
-	lr.r = nil
+	lr.r, lr.misled = nil, false
 	clear(lr.values)
 	lr.readers.Put(lr)
 }

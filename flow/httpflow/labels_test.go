@@ -35,6 +35,22 @@ func TestAPushIsEnoughToLimitByAPartOfTheRequest(t *testing.T) {
 	}
 }
 
+func TestEncodedDotsDoNotLeadARequestPastARuleOnItsPath(t *testing.T) {
+	const file = "access: [{resource: GET /admin/, label: path, deny: [{pattern: /admin/secret/.*}]}]"
+	mux := http.NewServeMux()
+	mux.HandleFunc("/admin/", nothing)
+	mux.HandleFunc("/files/", nothing)
+	h := httpflow.Handler(doortest.New(t, file).Ctl, mux)
+	for target, want := range map[string]int{
+		"/admin/secret/%2e%2e/x": http.StatusBadRequest, "/admin/secret/..%2Fx": http.StatusBadRequest,
+		"/admin/x/%2E./secret/y": http.StatusForbidden, "/admin/https%3A%2F%2Fa..b%2F": http.StatusOK, "/files/..%2Fx": http.StatusOK,
+	} {
+		if w := serve(h, "GET", target); w.Code != want {
+			t.Errorf("%s: status %d, want %d", target, w.Code, want)
+		}
+	}
+}
+
 func TestTheAddressCannotBeForgedByDefault(t *testing.T) {
 	h := httpflow.Handler(doortest.New(t, "rules: [{pattern: .*, per: ip, limit: 1/h}]").Ctl, http.HandlerFunc(nothing))
 	serve(h, "GET", "/", "X-Forwarded-For", "10.0.0.1")

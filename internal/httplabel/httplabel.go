@@ -108,3 +108,19 @@ func Path(decoded string) string {
 	}
 	return clean
 }
+
+// HidesDots reports a path with a ".." segment that shows only once it is decoded.
+// Routers take that for a name and file servers for a step up, so no label describes
+// the request to both, and it must not be admitted on the strength of its path.
+func HidesDots(u *url.URL) bool {
+	return u.RawPath != "" && stepsUp(u.Path) > stepsUp(u.RawPath)
+}
+
+func stepsUp(path string) (n int) {
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment == ".." {
+			n++
+		}
+	}
+	return n
+}

@@ -65,5 +65,10 @@ func (f forwardAuth) decide(ctx context.Context, c check) flow.Decision {
 	ctx, cancel := context.WithTimeout(tokens.WithManner(ctx, tokens.Manner{CheckSlots: true, Deadline: true}), c.maxWait)
 	defer cancel()
 	defer time.AfterFunc(c.wait.patience(), cancel).Stop()
-	return ctl.Reserve(ctx, c.request)
+	d := ctl.Reserve(ctx, c.request)
+	if d.Allowed && c.original.misled {
+		d.Cancel()
+		d = flow.Decision{Reason: flow.ReasonInvalid, Remaining: -1}
+	}
+	return d
 }

@@ -26,6 +26,7 @@ type check struct {
 	request   flow.Request
 	wait      waitStyle
 	maxWait   time.Duration
+	original  *forwarded
 }
 
 func parseCheck(r *http.Request) (check, error) {
@@ -38,8 +39,8 @@ func parseCheck(r *http.Request) (check, error) {
 	if err != nil {
 		return check{}, fmt.Errorf("the query: %w", err)
 	}
-	original := forwarded{r}
-	c := check{wait: waitHold, maxWait: longestWait}
+	original := &forwarded{check: r}
+	c := check{wait: waitHold, maxWait: longestWait, original: original}
 	c.request.Labels, c.request.Lookup = make(map[string]string, len(query)), original.label
 	for parameter, values := range query {
 		if len(values) > 1 {
@@ -53,7 +54,7 @@ func parseCheck(r *http.Request) (check, error) {
 	return c, door.Check(c.namespace, c.request)
 }
 
-func (c *check) set(parameter, value string, original forwarded) (err error) {
+func (c *check) set(parameter, value string, original *forwarded) (err error) {
 	switch kind, name, _ := strings.Cut(parameter, "."); {
 	case parameter == "namespace":
 		c.namespace = value
@@ -98,10 +99,13 @@ func (c *check) setLabel(name, value string) error {
 }
 
 // forwarded reads the end user's request from a proxy's check.
-type forwarded struct{ check *http.Request }
+type forwarded struct {
+	check  *http.Request
+	misled bool // a rule has read a path that the application may take for another
+}
 
 // label returns what the middleware would find in the end user's request.
-func (f forwarded) label(name string) string {
+func (f *forwarded) label(name string) string {
 	switch kind, key, _ := strings.Cut(name, "."); {
 	case name == label.IP:
 		if address, ok := label.ParseAddress(f.peer()); ok {
@@ -113,7 +117,9 @@ func (f forwarded) label(name string) string {
 		return httplabel.Host(f.header("Host"))
 	case name == "path", kind == "query":
 		if target := f.last("X-Forwarded-Uri"); target != "" {
-			return httplabel.Value(&http.Request{URL: parseTarget(target)}, name, nil)
+			u := parseTarget(target)
+			f.misled = f.misled || (name == "path" && httplabel.HidesDots(u))
+			return httplabel.Value(&http.Request{URL: u}, name, nil)
 		}
 	case kind == "header":
 		return f.header(key)
@@ -123,7 +129,7 @@ func (f forwarded) label(name string) string {
 	return ""
 }
 
-func (f forwarded) header(name string) string {
+func (f *forwarded) header(name string) string {
 	switch {
 	case strings.EqualFold(name, "Host"):
 		return cmp.Or(f.last("X-Forwarded-Host"), f.check.Host)
@@ -134,16 +140,16 @@ func (f forwarded) header(name string) string {
 }
 
 // peer returns the last entry of X-Forwarded-For, the only one that the proxy wrote.
-func (f forwarded) peer() string { return f.lastEntry("X-Forwarded-For") }
+func (f *forwarded) peer() string { return f.lastEntry("X-Forwarded-For") }
 
 // lastEntry returns the end of a list of addresses. Those before it may be the end user's own.
-func (f forwarded) lastEntry(name string) string {
+func (f *forwarded) lastEntry(name string) string {
 	line := f.last(name)
 	return strings.TrimSpace(line[strings.LastIndexByte(line, ',')+1:])
 }
 
 // last returns the last line of a header, which is the proxy's if it appends.
-func (f forwarded) last(name string) string {
+func (f *forwarded) last(name string) string {
 	if lines := f.check.Header[name]; len(lines) > 0 {
 		return lines[len(lines)-1]
 	}

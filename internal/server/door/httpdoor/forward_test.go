@@ -76,6 +76,9 @@ func TestForwardAuthFillsTheLabelsThatRulesName(t *testing.T) {
 
 	update(t, node, "access: [{resource: a, label: path, deny: [{pattern: /admin/.*}]}]")
 	expect(t, check(h, "resource=a", "X-Forwarded-Uri", "/admin/%zz"), 403, "")
+	expect(t, check(h, "resource=a", "X-Forwarded-Uri", "/x/%2e%2e/admin/y"), 403, "")
+	expect(t, check(h, "resource=a", "X-Forwarded-Uri", "/admin/%2e%2e/y"), 400, "")
+	expect(t, check(h, "resource=other", "X-Forwarded-Uri", "/admin/%2e%2e/y"), 200, "")
 
 	update(t, node, "access: [{resource: a, label: header.sluice-token, deny: [{pattern: .+}]}]")
 	expect(t, check(h, "resource=a", auth.TokenHeader, doortest.Token), 200, "")
