@@ -42,6 +42,10 @@ type Change struct {
 	Cost    bool
 	Banned  bool
 	Warmth  float32
+
+	// AskedAgain is for a stand-in's grant that counts as the leader's. It is how far
+	// after Asked the message is that asked the stand-in.
+	AskedAgain uint32
 }
 
 // NewRecord returns the record of tokens for an instant on the ledger's clock.

@@ -16,12 +16,17 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	f := *found
 	found.land()
 	w.settle(f.rule)
+	w.dropTwin(&f)
 	w.logAnswer(ch, &f, answer)
 	w.hear(&f, answer)
 	if f.waiter != nil {
 		w.deliver(ch, &f, answer)
 	} else if answer.GetCharged() {
 		w.giveBack(f.rule, f.key, f.terms, answer.GetAt(), f.surplus(answer))
+		ch.returned = w.seq
+	}
+	if w.replaceTwin(&f); answer.GetCharged() {
+		ch.granted = w.log.Last()
 	}
 	if f.want > 0 && w.live() {
 		f.budget.leasing = answer.GetLease() != nil || answer.GetRefuseFor() > 0
@@ -33,11 +38,11 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 
 // surplus is how much to give back of a grant that came too late for its call.
 //
-// If the call was admitted in another way, the node is told of that too. A key's
-// bucket or queue has room for only so much of it, and taking back more than that
-// would leave the call uncounted.
+// If the call was admitted in another way, the node is told of that first, unless by a
+// twin. A key's bucket or queue has room for only so much of it, and taking back more than
+// that would leave the call uncounted.
 func (f *flight) surplus(answer *wire.Answer) int64 {
-	if p := f.rule.Params; f.overtaken && f.rule.Keyed() && !p.Windowed() && !p.Slots() {
+	if p := f.rule.Params; f.overtaken && f.twinAt == 0 && f.rule.Keyed() && !p.Windowed() && !p.Slots() {
 		return min(f.count, answer.GetRemaining())
 	}
 	return f.count
@@ -162,6 +167,7 @@ func (w *Wallet) undo(waiter *Waiter) {
 	for i := range waiter.call.Claims {
 		if c := &waiter.call.Claims[i]; c.Charged {
 			if c.Charged = false; w.rules[c.Rule.ID] != nil {
+				w.beforeRefund(w.rules[c.Rule.ID], c.Key, c.Stamp)
 				w.giveBack(w.rules[c.Rule.ID], c.Key, c.Terms, c.Stamp, c.Count)
 			}
 		}

@@ -59,7 +59,7 @@ func (w *Wallet) decideAway(waiter *Waiter, parts []part, final bool) bool {
 		return c.Vetoes()
 	}, func(i int) {
 		if c := &call.Claims[i]; final && !call.Peek && parts[i].rule != nil && c.OK && c.Count > 0 {
-			w.spendOwn(c, parts[i].rule, owns[i])
+			w.spendOwn(waiter, i, parts[i].rule, owns[i])
 		}
 	})
 }
@@ -155,7 +155,8 @@ func (w *Wallet) checkOwn(call *tokens.Call, c *tokens.Claim, r *rule, o own, ke
 }
 
 // spendOwn charges a claim to the client's own limiter, and logs it unless a stand-in granted it.
-func (w *Wallet) spendOwn(c *tokens.Claim, r *rule, o own) {
+func (w *Wallet) spendOwn(waiter *Waiter, claim int, r *rule, o own) {
+	c := &waiter.call.Claims[claim]
 	granted := c.Charged
 	if !granted {
 		c.Charged, c.At, c.Stamp = true, w.now+c.Wait, w.now+c.Wait+w.offset
@@ -172,6 +173,7 @@ func (w *Wallet) spendOwn(c *tokens.Claim, r *rule, o own) {
 	default:
 		// Its wait was in the client's own slower queue, and says nothing of the key's.
 		record := wire.NewRecord(r.Rule, c.Key, c.Terms, w.now+w.offset, c.Count)
+		w.overtake(waiter, claim, &record)
 		w.append(&record)
 	}
 }

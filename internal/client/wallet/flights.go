@@ -26,8 +26,10 @@ type flight struct {
 	// queued: a lease is on its way and will likely serve this caller, so the ask is
 	// no reason for a message.
 	queued bool
-	// overtaken: its call did not wait for the answer, and was decided in another way.
+	// overtaken: its call did not wait for the answer, and was granted in another way.
+	// That is assumed of a call that left a stand-in.
 	overtaken bool
+	twinAt    int64 // the instant of the record that is its twin, or 0
 }
 
 func newFlight(waiter *Waiter, claim int, p part) flight {
@@ -98,9 +100,11 @@ func (w *Wallet) detach(waiter *Waiter) {
 		last := min(f.nextID(), waiter.first+uint64(len(waiter.call.Claims)))
 		for id := max(waiter.first, f.base); id < last; id++ {
 			if at := &f.list[id-f.base]; at.waiter == waiter {
-				at.waiter, at.overtaken = nil, !waiter.call.Cancelled
+				at.waiter = nil
 				if waiter.open--; Peer(i) == Leader {
 					waiter.leave(at.claim, id)
+				} else {
+					at.overtaken = !waiter.call.Cancelled
 				}
 			}
 		}
@@ -139,6 +143,9 @@ func (w *Wallet) release(ch *channel, lost bool) {
 	again := ch.waiters(func(t *Waiter, sent bool) bool { return !t.strict || (!sent && !ch.takesAsks()) })
 	for _, waiter := range slices.Concat(unknown, again) {
 		w.detach(waiter)
+	}
+	if lost && ch == w.leader() {
+		w.endTwins(everyFlight)
 	}
 	if lost {
 		for i := range ch.flights.list {

@@ -157,6 +157,7 @@ func (w *Wallet) Goodbye(now int64) {
 		w.giveUp(waiter)
 		waiter.finish()
 	}
+	w.endTwins(everyFlight)
 }
 
 // Gone reports that the goodbye has been heard, or that nobody can hear it.

@@ -4,6 +4,7 @@ import (
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/tokens"
 	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/rules"
 )
 
 // ripening is how much later another checkpoint must have been committed before the
@@ -65,6 +66,8 @@ func (w *Wallet) logAnswer(ch *channel, f *flight, answer *wire.Answer) {
 	switch {
 	case f.rule.Strict:
 		return // it is committed
+	case answer.GetBanned() && ch != w.leader() && f.overtaken && f.seq < ch.returned:
+		return // the stand-in was counting both its late grants and what the client admitted instead
 	case answer.GetBanned():
 		r := granted(w.now+w.offset, 0)
 		r.Stream = 0 // a stand-in that builds its view anew needs it too
@@ -76,6 +79,13 @@ func (w *Wallet) logAnswer(ch *channel, f *flight, answer *wire.Answer) {
 		r := granted(answer.GetAt(), f.count)
 		if p := f.rule.For(f.key, f.terms); float64(answer.GetRemaining()) > p.Burst() {
 			r.Last(p) // it was paid from a grant
+		}
+		if ch != w.leader() {
+			w.overtake(f.waiter, f.claim, &r)
+			if f.waiter == nil && f.rule.Keyed() && f.rule.Mode == rules.ModeTokenBucket {
+				// A cost counts even in a full bucket, so all of it can be given back.
+				r.Cost, f.overtaken = true, false
+			}
 		}
 		w.note(f.rule, &r)
 	}
@@ -129,6 +139,7 @@ func (w *Wallet) Give(now int64, c *tokens.Claim) {
 	if s := r.shared; s != nil && !r.Params.Slots() {
 		w.unadmit(r, c.At, c.Count)
 	}
+	w.beforeRefund(r, c.Key, c.Stamp)
 	w.giveBack(r, c.Key, c.Terms, c.Stamp, c.Count)
 	w.arm(r)
 }
@@ -174,6 +185,7 @@ func (w *Wallet) Record(now int64, changes []tokens.Change, once string) uint64 
 		record := wire.NewRecord(r.Rule, c.Key, c.Terms, w.now+w.offset, c.Count)
 		if c.Count < 0 && c.Stamp != 0 {
 			record.At = c.Stamp
+			w.beforeRefund(r, c.Key, c.Stamp)
 		}
 		record.Cost, record.Once = c.Count > 0, once
 		// A smaller cost may be in no checkpoint, and is kept until it has expired.
@@ -244,12 +256,14 @@ func (w *Wallet) takeEntries(ch *channel, m *wire.ClientMessage) (backlog bool) 
 		ch.cursor = r.Seq
 		own := r.Stream == ch.stream
 		counted := r.Origin() <= ch.counted && (r.Durable || ch.sameLedger)
-		if counted || (own && r.ByLeader) || r.Until <= w.now+w.offset {
+		// A stand-in keeps each of its grants apart until it is sent back.
+		echo := own && r.AskedAgain > 0
+		if (!echo && (counted || (own && r.ByLeader))) || r.Until <= w.now+w.offset {
 			continue
 		}
 		e := wire.Add(&m.Entries)
 		if r.Fill(e); own {
-			e.AskedHere = r.Asked
+			e.AskedHere = r.Asked + uint64(r.AskedAgain)
 		}
 		ch.text.Own(e)
 		taken++

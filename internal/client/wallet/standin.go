@@ -191,13 +191,17 @@ func (w *Wallet) informs(ch *channel) bool {
 	// A leader that is slow now and then sends clients to the stand-in by turns, so
 	// their slots must stay counted there between two turns.
 	holding := ch == w.askedStandIn && len(w.slots) > 0 && w.now < w.askedStandInAt+slotMemory
-	return holding || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || w.keysPending || ch.listed || ch == w.standIn()))
+	return holding || w.owesEcho(ch) || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || w.keysPending || ch.listed || ch == w.standIn()))
 }
+
+// owesEcho reports a stand-in that the client has left before sending its grants back.
+// It would count them again on top of the checkpoint that has them.
+func (w *Wallet) owesEcho(ch *channel) bool { return w.reason == "" && ch.cursor < ch.granted }
 
 func (w *Wallet) standInDue(ch *channel) bool {
 	idle, informed := w.now-ch.sentAt, w.informs(ch)
 	switch {
-	case ch.urgent || (informed && ch.flights.pressing):
+	case ch.urgent || w.owesEcho(ch) || (informed && ch.flights.pressing):
 		return true
 	case informed && (ch.noted || !ch.listed):
 		return true

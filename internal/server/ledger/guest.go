@@ -24,16 +24,22 @@ type guest struct {
 
 	progress
 	log     wire.Log
-	granted []wire.Record // by this node, and not yet in the log
+	granted []ownGrant // by this node, and not yet in the log
 	slots   slots
 
 	reportAt int64  // when its log is due at the leader; 0 while the leader has all of it
 	reported uint64 // to the present leader
 }
 
+// ownGrant is a stand-in's grant, and the ask to the leader that it repeats, if any.
+type ownGrant struct {
+	wire.Record
+	repeats uint64
+}
+
 // trim forgets what the replica holds by now.
 func (g *guest) trim(store *replica.Store, now int64) {
-	g.granted = slices.DeleteFunc(g.granted, func(r wire.Record) bool { return now > r.Until })
+	g.granted = slices.DeleteFunc(g.granted, func(r ownGrant) bool { return now > r.Until })
 	if g.log.Bytes() == 0 {
 		return
 	}
@@ -136,7 +142,7 @@ func (s *StandIn) mirror(v *view, g *guest, m *wire.ClientMessage) {
 	}
 	g.counted = counted
 	g.log.Shrink(wire.LogBytes)
-	g.granted = slices.DeleteFunc(g.granted, func(r wire.Record) bool { return r.Asked <= echoed })
+	g.granted = slices.DeleteFunc(g.granted, func(r ownGrant) bool { return r.Asked <= echoed })
 }
 
 func (s *StandIn) decide(v *view, g *guest, m *wire.ClientMessage, answer *wire.ServerMessage) {
@@ -156,7 +162,7 @@ func (s *StandIn) decide(v *view, g *guest, m *wire.ClientMessage, answer *wire.
 			if c := &claims[i]; c.answer.Charged && !c.whole.Slots() {
 				r := wire.NewRecord(c.rule.spec(), strings.Clone(c.key), limit.Terms(strings.Clone(c.ask.GetTerms())), c.answer.At, c.count)
 				r.Asked, r.Until = m.GetSeq(), s.now+echoTime
-				g.granted = append(g.granted, r)
+				g.granted = append(g.granted, ownGrant{r, c.ask.GetRepeats()})
 			}
 		}
 	}

@@ -27,14 +27,20 @@ func (g *grants) note(answer *wire.Answer) {
 
 func (g *grants) has(id uint64) bool { return id <= g.last && g.bits>>(g.last-id)&1 == 1 }
 
-// repeat answers a claim whose grant the replica has, and reports whether it did. It
-// charges nothing: the client logs the tokens itself, and gives the leader's back.
-func (s *StandIn) repeat(g *guest, c *claim) bool {
-	if c.ask.GetRepeats() == 0 || !c.rule.spec().Durable || c.rule.spec().Params.Slots() {
+// replicated reports that the replica has the leader's grant of the ask that another repeats.
+func (s *StandIn) replicated(g *guest, repeats uint64) bool {
+	if repeats == 0 {
 		return false
 	}
 	stored := s.store.Client(g.id)
-	if granted := (grants{stored.GetLastAsk(), stored.GetGranted()}); !granted.has(c.ask.GetRepeats() - 1) {
+	granted := grants{stored.GetLastAsk(), stored.GetGranted()}
+	return granted.has(repeats - 1)
+}
+
+// repeat answers a claim whose grant the replica has, and reports whether it did. It
+// charges nothing: the client logs the tokens itself, and gives the leader's back.
+func (s *StandIn) repeat(g *guest, c *claim) bool {
+	if !s.replicated(g, c.ask.GetRepeats()) || !c.rule.spec().Durable || c.rule.spec().Params.Slots() {
 		return false
 	}
 	s.desk.with(c.rule, c.key, limit.Terms(c.ask.GetTerms()), s.now, func(b *limit.Budget, p *limit.Params, now int64) {

@@ -185,7 +185,9 @@ func (s *StandIn) build(v *view, durableOnly bool) {
 			enter(r)
 		}
 		for _, r := range g.granted {
-			enter(r)
+			if !r.Durable || !s.replicated(g, r.repeats) {
+				enter(r.Record)
+			}
 		}
 		if !durableOnly {
 			s.restoreSlots(v, g)

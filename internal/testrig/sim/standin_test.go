@@ -1,8 +1,13 @@
 package sim
 
 import (
+	"strconv"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/client/wallet"
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/tokens"
 )
 
 func TestALeaderThatWasCutOffStandsInWithAllThatItGranted(t *testing.T) {
@@ -68,5 +73,122 @@ func TestACallIsNotRefusedForItsOwnGrantByASlowLeader(t *testing.T) {
 				t.Fatalf("%s at %v: a new key admitted %t, a spent one %t, and the new one has %+v", fields, phase, first.Admitted, spent.Admitted, usage)
 			}
 		}
+	}
+}
+
+// Each user makes exactly the calls that the limit allows, one after another, from any client.
+func TestUsersWithinTheirLimitPayOnceBesideALateNode(t *testing.T) {
+	const users, clients = 60, 6
+	stutter := func(w *World) {
+		for at := time.Duration(0); at < time.Second; at += 200 * time.Millisecond {
+			w.After(at, func() { w.PauseLeader(80*time.Millisecond, time.Hour) })
+		}
+	}
+	for name, fault := range map[string]struct {
+		begin func(*World)
+		alone bool // a client reaches no node, and refuses what is over its share
+	}{
+		"a slow leader":            {begin: func(w *World) { w.SlowLeader(350*time.Millisecond, time.Second) }},
+		"a leader that stutters":   {begin: stutter},
+		"a paused leader":          {begin: func(w *World) { w.PauseLeader(1200*time.Millisecond, 700*time.Millisecond) }},
+		"a client that is unheard": {begin: func(w *World) { w.Clients[0].Cut(300*time.Millisecond, true, false) }, alone: true},
+	} {
+		for seed := range uint64(6) {
+			set := ruleSet(t, "limit: 3/h, per: user, ban: 15m, mode: "+[]string{"default", "token-bucket", "sliding-log"}[seed%3])
+			w := New(Config{Seed: seed, Delay: lan, StandIns: true}, set)
+			for range clients {
+				w.Join(set)
+			}
+			w.Run(w.Between(2*time.Second, 3*time.Second))
+			for user := range users {
+				at := w.Between(0, 250*time.Millisecond)
+				for range 3 {
+					w.After(at, func() { w.Clients[w.Rand.IntN(clients)].Ask(Call{Key: strconv.Itoa(user)}) })
+					at += w.Between(30*time.Millisecond, 300*time.Millisecond)
+				}
+			}
+			w.Run(200 * time.Millisecond)
+			fault.begin(w)
+			w.Run(3 * time.Second)
+			admitted := map[string]int64{}
+			for _, call := range w.admissions() {
+				admitted[call.Key]++
+			}
+			for user := range users {
+				key := strconv.Itoa(user)
+				usage := w.Clients[1].Usage(key)
+				if w.Run(4 * lan); (admitted[key] != 3 && !fault.alone) || usage.Used != admitted[key] || usage.BlockedUntil != 0 {
+					t.Errorf("%s, seed %d: user %s was admitted %d times, and has %+v", name, seed, key, admitted[key], *usage)
+					break
+				}
+			}
+		}
+	}
+}
+
+func TestAStandInCountsItsGrantOnceAfterTheClientHasReturnedToTheLeader(t *testing.T) {
+	set := ruleSet(t, "limit: 2/h, per: user")
+	w := New(Config{Delay: lan, StandIns: true}, set)
+	c, other := w.Join(set), w.Join(set)
+	w.Run(2 * time.Second)
+	w.PauseLeader(35*time.Millisecond, time.Hour)
+	c.Ask(Call{Key: "hedged"})
+	w.Run(30 * time.Millisecond)
+	c.Ask(Call{Key: "k"})
+	w.Run(600 * time.Millisecond)
+	w.KillLeader(time.Second)
+	w.Run(10 * time.Millisecond)
+	second := other.Ask(Call{Key: "k"})
+	if w.Run(Timeout); !second.Admitted {
+		t.Error("the second of two calls was refused")
+	}
+}
+
+func TestALateGrantIsGivenBackWholeIfItsCallWasRefused(t *testing.T) {
+	set := ruleSet(t, "limit: 10/d, mode: token-bucket, per: user, fallback: block")
+	w := New(Config{Delay: lan, StandIns: true}, set)
+	c := w.Join(set)
+	w.Run(2 * time.Second)
+	w.PauseLeader(80*time.Millisecond, time.Hour)
+	call := c.Ask(Call{Key: "k", Count: 8})
+	w.Run(time.Second)
+	usage := c.Usage("k")
+	if w.Run(Timeout); call.Admitted || usage.Used != 0 {
+		t.Errorf("admitted is %t, and %d tokens are used", call.Admitted, usage.Used)
+	}
+}
+
+func TestACallThatTheLeaderRefusedCountsIfAStandInAdmittedIt(t *testing.T) {
+	set := ruleSet(t, "limit: 2/h, per: user")
+	w := New(Config{Delay: lan, StandIns: true}, set)
+	c, other := w.Join(set), w.Join(set)
+	w.Run(2 * time.Second)
+	w.CutStandIn(time.Second)
+	other.Ask(Call{Key: "k", Count: 2})
+	w.Run(10 * time.Millisecond)
+	w.SlowLeader(80*time.Millisecond, 10*time.Millisecond)
+	call := c.Ask(Call{Key: "k"})
+	w.Run(time.Second)
+	usage := other.Usage("k")
+	if w.Run(Timeout); !call.Admitted || usage.Used != 3 {
+		t.Errorf("admitted is %t, and %d tokens are used, want 3", call.Admitted, usage.Used)
+	}
+}
+
+// The leader dates its grant later than the stand-in did.
+func TestACallThatIsCancelledBeforeAPausedLeaderGrantsItCostsNothing(t *testing.T) {
+	set := ruleSet(t, "limit: 2/h, mode: sliding-log, per: user")
+	w := New(Config{Delay: lan, StandIns: true}, set)
+	c := w.Join(set)
+	w.Run(2 * time.Second)
+	w.PauseLeader(200*time.Millisecond, time.Hour)
+	call := &tokens.Call{Claims: []tokens.Claim{{Rule: c.Rule(), Key: "k", Count: 1}}, Patience: limit.Forever}
+	c.decide(call, new(wallet.Waiter), func() {})
+	w.Run(Timeout)
+	c.wallet.Give(c.clock(), &call.Claims[0])
+	w.Run(time.Second)
+	usage := c.Usage("k")
+	if w.Run(Timeout); !call.Admitted() || usage.Used != 0 {
+		t.Errorf("admitted is %t, and %d tokens are used", call.Admitted(), usage.Used)
 	}
 }
