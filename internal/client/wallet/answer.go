@@ -22,7 +22,8 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	if f.waiter != nil {
 		w.deliver(ch, &f, answer)
 	} else if answer.GetCharged() {
-		w.giveBack(f.rule, f.key, f.terms, answer.GetAt(), f.surplus(answer))
+		// A stand-in may have the twin in place of the grant, and a refund takes nothing newer than itself.
+		w.giveBack(f.rule, f.key, f.terms, max(answer.GetAt(), f.twinAt), f.surplus(answer))
 		ch.returned = w.seq
 	}
 	if w.replaceTwin(&f); answer.GetCharged() {

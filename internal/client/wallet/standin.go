@@ -194,9 +194,11 @@ func (w *Wallet) informs(ch *channel) bool {
 	return holding || w.owesEcho(ch) || ch == w.confidant || !ch.flights.empty() || (w.reason != "" && (!w.leader().welcomed || w.keysPending || ch.listed || ch == w.standIn()))
 }
 
-// owesEcho reports a stand-in that the client has left before sending its grants back.
+// owesEcho reports a stand-in whose grants the leader hears of before they are sent back.
 // It would count them again on top of the checkpoint that has them.
-func (w *Wallet) owesEcho(ch *channel) bool { return w.reason == "" && ch.cursor < ch.granted }
+func (w *Wallet) owesEcho(ch *channel) bool {
+	return ch.cursor < ch.granted && (w.reason == "" || (w.reason == ReasonSlow && w.leader().cursor > ch.cursor))
+}
 
 func (w *Wallet) standInDue(ch *channel) bool {
 	idle, informed := w.now-ch.sentAt, w.informs(ch)

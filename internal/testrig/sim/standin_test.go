@@ -192,3 +192,42 @@ func TestACallThatIsCancelledBeforeAPausedLeaderGrantsItCostsNothing(t *testing.
 		t.Errorf("admitted is %t, and %d tokens are used", call.Admitted(), usage.Used)
 	}
 }
+
+// A stand-in builds its view anew at most every 240 ms, and may do so at any point of a call's way.
+func TestAStandInCountsACallOnceWheneverTheCheckpointComes(t *testing.T) {
+	const users = 100
+	set := ruleSet(t, "limit: 2/h, mode: sliding-log, per: user")
+	for seed := range uint64(30) {
+		w := New(Config{Seed: seed, Delay: lan, StandIns: true}, set)
+		c, other := w.Join(set), w.Join(set)
+		w.Run(w.Between(time.Second, 2*time.Second))
+		w.SlowLeader(w.Between(55*time.Millisecond, 150*time.Millisecond), 3*time.Second)
+		for user := range users {
+			at := time.Duration(user) * 10 * time.Millisecond
+			w.After(at, func() { c.Ask(Call{Key: strconv.Itoa(user)}) })
+			w.After(at+w.Between(150*time.Millisecond, 250*time.Millisecond), func() { other.Ask(Call{Key: strconv.Itoa(user)}) })
+		}
+		if w.Run(1500 * time.Millisecond); len(w.admissions()) != 2*users {
+			t.Errorf("seed %d: %d of %d calls were admitted", seed, len(w.admissions()), 2*users)
+		}
+	}
+}
+
+func TestAStandInIsSentItsGrantBackNoLaterThanASlowLeaderHearsOfIt(t *testing.T) {
+	set := ruleSet(t, "limit: 2/h, per: user")
+	for seed := range uint64(20) {
+		w := New(Config{Seed: seed, Delay: lan, StandIns: true}, set)
+		c := w.Join(set)
+		w.Run(time.Second)
+		w.SlowLeader(w.Between(55*time.Millisecond, 150*time.Millisecond), 3*time.Second)
+		const users = 60
+		for user := range users {
+			at := w.Between(0, 2*time.Second)
+			w.After(at, func() { c.Ask(Call{Key: strconv.Itoa(user)}) })
+			w.After(at+100*time.Millisecond, func() { c.Ask(Call{Key: strconv.Itoa(user)}) })
+		}
+		if w.Run(2500 * time.Millisecond); len(w.admissions()) != 2*users {
+			t.Errorf("seed %d: %d of %d calls were admitted", seed, len(w.admissions()), 2*users)
+		}
+	}
+}
