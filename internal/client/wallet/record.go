@@ -82,8 +82,9 @@ func (w *Wallet) logAnswer(ch *channel, f *flight, answer *wire.Answer) {
 		}
 		if ch != w.leader() {
 			w.overtake(f.waiter, f.claim, &r)
-			if f.waiter == nil && f.rule.Keyed() && f.rule.Mode == rules.ModeTokenBucket {
-				// A cost counts even in a full bucket, so all of it can be given back.
+			if f.waiter == nil && f.rule.Keyed() && f.rule.Mode == rules.ModeTokenBucket && f.rule.Params.Long() {
+				// A cost counts even in a full bucket, so all of it can be given back. In a
+				// short one, a replay could bring the cost after the refund has expired.
 				r.Cost, f.overtaken = true, false
 			}
 		}
