@@ -81,11 +81,11 @@ func (l *leader) Record(changes []tokens.Change, _ string) func(context.Context)
 	return func(context.Context) error { return nil }
 }
 
-func (l *leader) Usage(_ context.Context, claims []tokens.Claim) (usage []limit.Usage, fallback bool) {
+func (l *leader) Usage(_ context.Context, claims []tokens.Claim) (usage []limit.Usage, fallback bool, err error) {
 	for _, c := range claims {
 		l.with(c.Rule.ID, c.Key, c.Terms, func(b *limit.Budget, p *limit.Params, now int64) { usage = append(usage, b.Usage(p, now)) })
 	}
-	return usage, false
+	return usage, false, nil
 }
 
 func (l *leader) Adjust(context.Context, []tokens.Claim, limit.Adjustment, string) error {

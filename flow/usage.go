@@ -96,12 +96,12 @@ func (c *Controller) usageOf(ctx context.Context, claims []claim) ([]tokens.KeyU
 	if keeper == nil {
 		return nil, ErrNoLeader
 	}
-	answers, fallback := keeper.Usage(ctx, remote)
+	answers, fallback, err := keeper.Usage(ctx, remote)
 	if err := ctx.Err(); errors.Is(err, context.Canceled) {
 		return nil, err
 	}
-	if len(answers) != len(remote) {
-		return nil, ErrNoLeader
+	if err != nil {
+		return nil, err
 	}
 	for n, i := range places {
 		if answers[n].Remaining < 0 {

@@ -30,8 +30,8 @@ type Keeper interface {
 	// once. Wait returns nil when they are committed, and [ErrNoLeader] at once if
 	// they are only kept.
 	Record(changes []Change, once string) (wait func(context.Context) error)
-	// Usage answers for each claim, with instants on this process's clock.
-	Usage(ctx context.Context, claims []Claim) (usage []limit.Usage, fallback bool)
+	// Usage answers for each claim, with instants on this process's clock. Its error wraps [ErrNoLeader].
+	Usage(ctx context.Context, claims []Claim) (usage []limit.Usage, fallback bool, err error)
 	// Adjust returns nil when the adjustment is committed and in force everywhere,
 	// and [ErrNoLeader] otherwise.
 	Adjust(ctx context.Context, claims []Claim, a limit.Adjustment, once string) error

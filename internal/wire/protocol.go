@@ -22,6 +22,9 @@ const (
 	// Silence is how long the leader waits for a client before it takes the client
 	// to be spending its shares. A heartbeat may be half its interval late.
 	Silence = 600 * Millisecond
+	// Comeback is how long a stand-in that returns during an outage is told what was
+	// spent before it decides again. Every client has found it by then.
+	Comeback = Second
 
 	// LeaseLife is the longest that a client may use a lease.
 	LeaseLife = 50 * Millisecond

@@ -45,10 +45,13 @@ func (s source) awaitRecord(ctx context.Context, seq uint64) error {
 	return tokens.ErrNoLeader
 }
 
-func (s source) Usage(ctx context.Context, claims []tokens.Claim) (usage []limit.Usage, fallback bool) {
+func (s source) Usage(ctx context.Context, claims []tokens.Claim) (usage []limit.Usage, fallback bool, err error) {
 	call, w := s.question(claims)
 	s.take(ctx, s.clock(), call, w)
-	return w.Usage, call.Fallback || w.Error != ""
+	if w.Error != "" {
+		return nil, false, fmt.Errorf("%w: %s", tokens.ErrNoLeader, w.Error)
+	}
+	return w.Usage, call.Fallback, nil
 }
 
 func (s source) Adjust(ctx context.Context, claims []tokens.Claim, a limit.Adjustment, once string) error {

@@ -3,6 +3,7 @@ package link
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -79,17 +80,18 @@ func TestACacheIsUsedOnlyIfItIsWhole(t *testing.T) {
 	}
 }
 
-// newerLeader sends rules that this version cannot read, and knows none of the client's.
-type newerLeader struct {
+// otherLeader is of another version. It sends the given rules, and admits whatever it is asked.
+type otherLeader struct {
 	ctx     context.Context
+	rules   string
 	answers chan *wire.ServerMessage
 }
 
-func (n newerLeader) Send(m *wire.ClientMessage) error {
+func (n otherLeader) Send(m *wire.ClientMessage) error {
 	answer := &wire.ServerMessage{Acked: m.GetSeq()}
 	if m.GetHello() != nil {
 		answer.Welcome, answer.Even = &wire.Welcome{Epoch: 1}, &wire.Even{Fraction: 1, Clients: 1, Sessions: 1}
-		answer.Rules = &wire.RuleSet{Revision: 1, Json: []byte(`{"rules":[{"resource":"r","limit":"7/s","mode":"future"}]}`)}
+		answer.Rules = &wire.RuleSet{Revision: 1, Json: []byte(n.rules)}
 	}
 	for _, ask := range m.GetAsks() {
 		answer.Answers = append(answer.Answers, &wire.Answer{Id: ask.GetId(), Ok: true, Remaining: -1})
@@ -98,7 +100,7 @@ func (n newerLeader) Send(m *wire.ClientMessage) error {
 	return nil
 }
 
-func (n newerLeader) Recv(m *wire.ServerMessage) error {
+func (n otherLeader) Recv(m *wire.ServerMessage) error {
 	select {
 	case answer := <-n.answers:
 		proto.Reset(m)
@@ -109,11 +111,25 @@ func (n newerLeader) Recv(m *wire.ServerMessage) error {
 	}
 }
 
+func ledBy(rules string) Config {
+	return Config{Node: "self", Local: func(ctx context.Context, _ bool) (wire.ClientStream, bool) {
+		return otherLeader{ctx, rules, make(chan *wire.ServerMessage, 8)}, true
+	}}
+}
+
+func TestUsageThatAnOlderLeaderCannotTellIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _ := start(t, ledBy(`{"rules":[{"resource":"r","limit":"7/s"}]}`))
+		usage, err := l.Controller().Usage(t.Context(), flow.Request{Resource: "r"})
+		if !errors.Is(err, flow.ErrNoLeader) || !strings.Contains(err.Error(), "release") {
+			t.Errorf("got %+v, %v", usage, err)
+		}
+	})
+}
+
 func TestRulesStayEnforcedWhenTheClustersCannotBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, log := start(t, Config{Node: "self", Local: func(ctx context.Context, _ bool) (wire.ClientStream, bool) {
-			return newerLeader{ctx, make(chan *wire.ServerMessage, 8)}, true
-		}})
+		l, log := start(t, ledBy(`{"rules":[{"resource":"r","limit":"7/s","mode":"future"}]}`))
 		if !strings.Contains(log.String(), "cannot be used") {
 			t.Errorf("the log: %s", log)
 		}

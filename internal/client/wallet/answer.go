@@ -18,7 +18,9 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	w.settle(f.rule)
 	w.dropTwin(&f)
 	w.logAnswer(ch, &f, answer)
-	w.hear(&f, answer)
+	if !abstains(answer) {
+		w.hear(&f, answer)
+	}
 	if f.waiter != nil {
 		w.deliver(ch, &f, answer)
 	} else if answer.GetCharged() {
@@ -36,6 +38,9 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 	w.settle(f.rule)
 	w.arm(f.rule)
 }
+
+// abstains reports the answer of a node that lacks the rule, or cannot judge it yet.
+func abstains(answer *wire.Answer) bool { return answer.GetRemaining() < 0 }
 
 // surplus is how much to give back of a grant that came too late for its call.
 //
@@ -128,8 +133,8 @@ func (w *Wallet) deliver(ch *channel, f *flight, answer *wire.Answer) {
 	if answer.GetError() != "" {
 		waiter.Error, waiter.call.Unavailable = strings.Clone(answer.GetError()), true
 	}
-	if ch != w.leader() && answer.GetRemaining() < 0 {
-		waiter.byNode[f.claim] = false // the stand-in lacks the rule
+	if ch != w.leader() && abstains(answer) {
+		waiter.byNode[f.claim] = false
 	}
 	if waiter.open--; waiter.open > 0 {
 		return

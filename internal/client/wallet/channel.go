@@ -138,7 +138,7 @@ func (w *Wallet) Receive(now int64, peer Peer, m *wire.ServerMessage) {
 	ch := &w.channels[peer]
 	if welcome := m.GetWelcome(); welcome != nil {
 		if w.streams = max(w.streams+1, 1); ch.failed && w.reason != "" {
-			ch.backAt = w.now + comeback
+			ch.backAt = w.now + wire.Comeback
 		}
 		ch.stream, ch.welcomed, ch.urgent, ch.failed, ch.quickest = w.streams, true, true, false, unset
 		w.timeAnswer(ch, m, min(ch.helloAt+welcome.GetHeld(), w.now))

@@ -27,7 +27,8 @@ type flight struct {
 	// no reason for a message.
 	queued bool
 	// overtaken: its call did not wait for the answer, and was granted in another way.
-	// That is assumed of a call that left a stand-in.
+	// That is assumed of a call that left a stand-in, and in a queue, where a refund
+	// could free the place that the stand-in gave to another call.
 	overtaken bool
 	twinAt    int64 // the instant of the record that is its twin, or 0
 }
@@ -103,9 +104,8 @@ func (w *Wallet) detach(waiter *Waiter) {
 				at.waiter = nil
 				if waiter.open--; Peer(i) == Leader {
 					waiter.leave(at.claim, id)
-				} else {
-					at.overtaken = !waiter.call.Cancelled
 				}
+				at.overtaken = !waiter.call.Cancelled && (Peer(i) != Leader || at.rule.For(at.key, at.terms).MaxWait > 0)
 			}
 		}
 	}

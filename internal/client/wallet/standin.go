@@ -14,9 +14,6 @@ const (
 	standbys = 2
 	// standbyHeartbeat is how often it makes sure of those connections.
 	standbyHeartbeat = 3 * second
-	// comeback is how long a stand-in that returns during an outage is told what was
-	// spent before it is asked again. Every client has found it by then.
-	comeback = second
 	// slotMemory is how long a stand-in that was asked is still told of the client's slots.
 	slotMemory = 30 * second
 )

@@ -17,11 +17,12 @@ func (w *Wallet) overtake(waiter *Waiter, claim int, r *wire.Record) {
 		return
 	}
 	f := w.leader().flights.find(waiter.repeats[claim] - 1)
+	// An ask for a place in a queue is overtaken already. It gets no twin, since a place
+	// cannot be taken back once others are behind it.
 	if f == nil || f.overtaken {
 		return
 	}
-	// A place in a queue cannot be taken back once others are behind it.
-	if f.overtaken = true; !f.rule.Keyed() || f.rule.For(f.key, f.terms).MaxWait > 0 || r.Cost {
+	if f.overtaken = true; !f.rule.Keyed() || r.Cost {
 		return
 	}
 	if r.Stream == 0 {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -73,7 +74,7 @@ func (s *StandIn) Attach(now int64, hello *wire.Hello, m *wire.ServerMessage) (*
 		g = &guest{id: hello.GetClientId(), namespace: hello.GetNamespace()}
 		s.guests[g.id], s.order = g, append(s.order, g)
 	}
-	g.visit = &Visit{standIn: s, guest: g}
+	g.visit, s.firstVisitAt = &Visit{standIn: s, guest: g}, cmp.Or(s.firstVisitAt, s.now)
 	*m = wire.ServerMessage{Welcome: &wire.Welcome{}, Now: s.now, Acked: g.counted}
 	return g.visit, nil
 }
@@ -146,8 +147,9 @@ func (s *StandIn) mirror(v *view, g *guest, m *wire.ClientMessage) {
 }
 
 func (s *StandIn) decide(v *view, g *guest, m *wire.ClientMessage, answer *wire.ServerMessage) {
+	gathering := s.gathering()
 	rules := func(id uint64) *rule {
-		if r := s.rule(v, id); r != nil && !r.spec().Strict {
+		if r := s.rule(v, id); r != nil && !r.spec().Strict && !gathering {
 			return r
 		}
 		return nil

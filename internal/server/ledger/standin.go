@@ -43,6 +43,8 @@ type StandIn struct {
 	order  []*guest
 	desk   desk
 	entry  wire.Entry
+
+	startedAt, firstVisitAt int64
 }
 
 // view is the budgets of a namespace as a stand-in sees them. It can be
@@ -74,6 +76,13 @@ func (s *StandIn) lock(now int64) {
 		clear(s.views)
 	}
 	s.now = max(s.now, now)
+	s.startedAt = min(cmp.Or(s.startedAt, s.now), s.now)
+}
+
+// gathering reports a node that has started during an outage, and that some clients have
+// yet to find. It knows too little of what they spent, so they keep to their shares.
+func (s *StandIn) gathering() bool {
+	return s.store.Progress().Now < s.startedAt && s.now >= s.firstVisitAt && s.now < s.firstVisitAt+wire.Comeback
 }
 
 // SetRules takes a committed revision.

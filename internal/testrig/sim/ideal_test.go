@@ -43,6 +43,7 @@ type ideal struct {
 	queuedUntil time.Duration
 	pressed     bool
 	leased      bool // ever
+	droppable   bool // it has been idle under an earlier limit, and unused since
 }
 
 func (h *healthy) fields() string {
@@ -112,8 +113,10 @@ func runHealthy(t testing.TB, config Config) *healthy {
 // node does only once it has swept the key.
 func (h *healthy) edit(t testing.TB, limit int) {
 	maps.DeleteFunc(h.ideals, func(name [2]string, k *ideal) bool {
+		idle := name[0] == "r" && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
+		k.droppable = k.droppable || idle
 		// An idle pacer that is still there makes a large count wait.
-		return name[0] == "r" && !strings.Contains(h.mode, "throttling") && k.Idle(h.rules[0].Params, int64(origin+h.Now()))
+		return idle && !strings.Contains(h.mode, "throttling")
 	})
 	// A bucket that the node has not swept drains its old debt at the new rate.
 	h.largestLimit = max(h.largestLimit, h.limit, limit)
@@ -160,7 +163,7 @@ func (h *healthy) compare(call *Call) {
 			k.refusedAt = h.Now() + min(time.Duration(v.RetryAfter), time.Second)
 		}
 		// An idle pacer may have been dropped, and a new one lets any count pass.
-		leased = leased || (!v.OK && !v.Never && k.Idle(r.Params, now))
+		leased = leased || (!v.OK && !v.Never && (k.droppable || k.Idle(r.Params, now)))
 		if !v.OK && !call.Peek {
 			k.Refused(r.Params, now, v)
 			k.pressed = k.pressed || (r.Params.MaxWait > 0 && k.queuedUntil <= call.DecidedAt)
@@ -180,11 +183,11 @@ func (h *healthy) compare(call *Call) {
 	}
 	for i, r := range h.rules {
 		if k := h.idealOf(r, call); call.Admitted && !call.Peek {
-			if k.Idle(r.Params, now) && call.GoesAt == call.DecidedAt {
+			if (k.droppable || k.Idle(r.Params, now)) && call.GoesAt == call.DecidedAt {
 				k.Budget = limit.NewBudget(r.Params, int64(origin)) // the node may have dropped it
 			}
 			k.Spend(r.Params, now, call.Count, verdicts[i].Wait)
-			k.queuedUntil = call.GoesAt
+			k.queuedUntil, k.droppable = call.GoesAt, false
 			// A paced lease that nobody used leaves a gap in the queue, of at most its size.
 			gap := float64(call.GoesAt-call.DecidedAt-time.Duration(verdicts[i].Wait)) / r.Params.Interval()
 			if leased && r.Params.MaxWait > 0 && gap >= 1 && gap <= r.Params.Count/wire.SmallestLeased*float64(len(h.Clients)) {

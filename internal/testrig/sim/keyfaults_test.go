@@ -263,7 +263,7 @@ func (r *keyRun) checkSpent() error {
 			return call.Client == c && call.Key == "spent" && call.Count == 1 && !call.Admitted && call.DecidedAt < faultAt
 		}
 		if r.kind == noNode && !slices.ContainsFunc(r.Calls, heard) {
-			bound += math.Ceil(keyLimit / float64(len(r.Clients)))
+			bound += math.Ceil(max(keyLimit, r.params.Burst()) / float64(len(r.Clients)))
 		}
 	}
 	if more > bound {

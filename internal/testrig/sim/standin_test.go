@@ -231,3 +231,25 @@ func TestAStandInIsSentItsGrantBackNoLaterThanASlowLeaderHearsOfIt(t *testing.T)
 		}
 	}
 }
+
+// Clients find the restarted nodes at different times, and in different orders.
+func TestNodesThatRestartInAnOutageDoNotGiveAKeyItsLimitAgain(t *testing.T) {
+	set := ruleSet(t, "limit: 10/h, per: user")
+	for seed := range uint64(20) {
+		w := New(Config{Seed: seed, Delay: lan, StandIns: true}, set)
+		for range 5 {
+			w.Join(set)
+		}
+		w.Run(2 * time.Second)
+		w.Clients[0].Ask(Call{Key: "k", Count: 10})
+		w.Run(2 * lan)
+		w.KillAll(2 * time.Second)
+		for i := range 400 {
+			w.Clients[1+i%4].Ask(Call{Key: "k"})
+			w.Run(10 * time.Millisecond)
+		}
+		if got := tokensOf(w.admissions()); got > 18 {
+			t.Fatalf("seed %d: %v were admitted, want the leader's 10 and a share of 2 at each of four clients", seed, got)
+		}
+	}
+}
