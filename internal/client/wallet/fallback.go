@@ -56,6 +56,10 @@ func (w *Wallet) decideAway(waiter *Waiter, parts []part, final bool) bool {
 				}
 			}
 		}
+		// The stand-in has given the tokens to other calls, and would take a refund for theirs.
+		if f := w.unanswered(waiter, i); f != nil && byNode(i) && !c.OK {
+			f.overtaken = true
+		}
 		return c.Vetoes()
 	}, func(i int) {
 		if c := &call.Claims[i]; final && !call.Peek && parts[i].rule != nil && c.OK && c.Count > 0 {

@@ -26,9 +26,8 @@ type flight struct {
 	// queued: a lease is on its way and will likely serve this caller, so the ask is
 	// no reason for a message.
 	queued bool
-	// overtaken: its call did not wait for the answer, and was granted in another way.
-	// That is assumed of a call that left a stand-in, and in a queue, where a refund
-	// could free the place that the stand-in gave to another call.
+	// overtaken: its call did not wait for the answer, and was granted in another way, or
+	// found its tokens taken. That is assumed of a call that left a stand-in.
 	overtaken bool
 	twinAt    int64 // the instant of the record that is its twin, or 0
 }
@@ -104,8 +103,9 @@ func (w *Wallet) detach(waiter *Waiter) {
 				at.waiter = nil
 				if waiter.open--; Peer(i) == Leader {
 					waiter.leave(at.claim, id)
+				} else {
+					at.overtaken = !waiter.call.Cancelled
 				}
-				at.overtaken = !waiter.call.Cancelled && (Peer(i) != Leader || at.rule.For(at.key, at.terms).MaxWait > 0)
 			}
 		}
 	}

@@ -11,18 +11,22 @@ import (
 //
 // A twin is taken back and logged as an ordinary record once the ask is answered or lost.
 
+// unanswered returns the ask that a claim has left with the leader, or nil.
+func (w *Wallet) unanswered(waiter *Waiter, claim int) *flight {
+	if waiter == nil || waiter.repeats == nil || waiter.repeats[claim] == 0 {
+		return nil
+	}
+	return w.leader().flights.find(waiter.repeats[claim] - 1)
+}
+
 // overtake is told the record of a claim that was granted without the leader, before it is logged.
 func (w *Wallet) overtake(waiter *Waiter, claim int, r *wire.Record) {
-	if waiter == nil || waiter.repeats == nil || waiter.repeats[claim] == 0 {
-		return
-	}
-	f := w.leader().flights.find(waiter.repeats[claim] - 1)
-	// An ask for a place in a queue is overtaken already. It gets no twin, since a place
-	// cannot be taken back once others are behind it.
+	f := w.unanswered(waiter, claim)
 	if f == nil || f.overtaken {
 		return
 	}
-	if f.overtaken = true; !f.rule.Keyed() || r.Cost {
+	// A place in a queue cannot be taken back once others are behind it.
+	if f.overtaken = true; !f.rule.Keyed() || f.rule.For(f.key, f.terms).MaxWait > 0 || r.Cost {
 		return
 	}
 	if r.Stream == 0 {

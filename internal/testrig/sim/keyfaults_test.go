@@ -39,7 +39,7 @@ func runKeys(t testing.TB, config Config) *keyRun {
 	pick := New(config, ruleSet(t, "limit: 1/s")).Rand
 	config.Delay = []time.Duration{lan, lan, 2 * time.Millisecond}[pick.IntN(3)]
 	config.Drift, config.StandIns = 0.001*pick.Float64(), true
-	modes := append(rateModes(), "mode: concurrency")
+	modes := append(rateModes(), "mode: concurrency", "mode: leaky-bucket", "mode: throttling, max_wait: 0s")
 	mode, window := modes[config.Seed%uint64(len(modes))], []string{"/s", "/h", "/h"}[pick.IntN(3)]
 	if strings.Contains(mode, "concurrency") {
 		window = ""
