@@ -162,6 +162,11 @@ func (r *keyRun) unreplayed(c *Call, calls []*Call) bool {
 	}))
 }
 
+// decidedByClose reports a call that was waiting when its client closed, and so had no node.
+func decidedByClose(c *Call) bool {
+	return !c.Client.Alive() && c.StandIn == "" && c.DecidedAt == faultAt+clientDiesAfter
+}
+
 // allowed is the published bound on a key, given what one limiter allows and the calls in question.
 func (r *keyRun) allowed(one float64, calls []*Call) float64 {
 	bound := r.deciders * one
@@ -173,7 +178,7 @@ func (r *keyRun) allowed(one float64, calls []*Call) float64 {
 		}
 	}
 	for _, c := range calls {
-		if r.inTransit(c) || r.unreplayed(c, calls) {
+		if r.inTransit(c) || r.unreplayed(c, calls) || decidedByClose(c) {
 			bound += float64(c.Count)
 		}
 	}
