@@ -61,9 +61,13 @@ func TestAClientOfTheFirstReleaseIsNamedWithWhatItLacks(t *testing.T) {
 	defer conn.Close()
 	stream := must(wire.NewTokensClient(conn).Exchange(patient(t)))(t)
 	noError(t, stream.Send(&wire.ClientMessage{Hello: &wire.Hello{Protocol: wire.LeaderProtocol, ClientId: "1", Name: "old", Namespace: "default"}}))
+	// The leader knows of the client only once it has welcomed it.
+	if first := must(stream.Recv())(t); first.GetWelcome() == nil {
+		t.Fatalf("the first message is %v", first)
+	}
 	go func() { // it confirms every revision, as the release does when it misreads one
-		for seq := uint64(1); ; seq++ {
-			if _, err := stream.Recv(); err != nil || stream.Send(&wire.ClientMessage{Seq: seq, Revision: 99}) != nil {
+		for seq := uint64(1); stream.Send(&wire.ClientMessage{Seq: seq, Revision: 99}) == nil; seq++ {
+			if _, err := stream.Recv(); err != nil {
 				return
 			}
 		}

@@ -40,7 +40,7 @@ type session struct {
 	fallback  bool // it said so
 	inherited bool
 	stranger  bool // the ledger had no record of it, or none any more
-	replayed  bool // it has sent this ledger its whole log
+	replayed  bool // it has sent this ledger its whole log, on a stream that it still has
 	dead      bool
 	revision  uint64
 
@@ -171,7 +171,7 @@ func (s *session) setAway(away bool) {
 // disconnect ends the client's stream, if it has one.
 func (s *session) disconnect(cause error) {
 	if st := s.stream; st != nil {
-		s.stream, st.err = nil, cause
+		s.stream, s.replayed, st.err = nil, false, cause
 		st.notify()
 		s.setAway(true)
 	}

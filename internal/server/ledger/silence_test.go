@@ -39,3 +39,25 @@ func TestAnOldMessageAfterASilenceDoesNotShortenTheHold(t *testing.T) {
 		t.Errorf("its share is not kept aside: %+v", clients)
 	}
 }
+
+func TestANewLeaderWaitsWithKeysForAClientThatHasLostItsStreamAgain(t *testing.T) {
+	store := replica.NewStore()
+	first := lead(store, quota)
+	ask(t, first, "k")
+	apply(t, store, entriesOf(t, first))
+
+	l := lead(store, quota)
+	replay := func(seq uint64) *Stream {
+		st := must(l.Attach(l.now, &wire.Hello{ClientId: "c", Namespace: "default"}, func() {}))
+		succeed(t, st.Receive(l.now, &wire.ClientMessage{Seq: seq, Fallback: true}))
+		return st
+	}
+	replay(10).Detach(l.now, true)
+	if l.Tick(l.now + 2*shortestPending); !l.keysPending {
+		t.Error("the leader has taken keys back from the stand-in that the client still asks")
+	}
+	replay(11)
+	if l.Tick(l.now + TickInterval); l.keysPending {
+		t.Error("the leader still waits")
+	}
+}
