@@ -90,7 +90,8 @@ func (l *Link) converse(s *session) error {
 	defer writer.Wait()
 	defer s.end(nil)
 	l.mu.Lock()
-	if l.sessions[s.peer] = s; s.peer == wallet.Leader {
+	// News of a leader may have just ended this stream's search, and the next one needs it.
+	if l.sessions[s.peer] = s; s.peer == wallet.Leader && s.ctx.Err() == nil {
 		l.lastErr, l.news.route = nil, ""
 	}
 	l.mu.Unlock()

@@ -46,18 +46,20 @@ func TestANewLeaderWaitsWithKeysForAClientThatHasLostItsStreamAgain(t *testing.T
 	ask(t, first, "k")
 	apply(t, store, entriesOf(t, first))
 
-	l := lead(store, quota)
+	l, now := lead(store, quota), int64(start)
 	replay := func(seq uint64) *Stream {
-		st := must(l.Attach(l.now, &wire.Hello{ClientId: "c", Namespace: "default"}, func() {}))
-		succeed(t, st.Receive(l.now, &wire.ClientMessage{Seq: seq, Fallback: true}))
+		st := must(l.Attach(now, &wire.Hello{ClientId: "c", Namespace: "default"}, func() {}))
+		succeed(t, st.Receive(now, &wire.ClientMessage{Seq: seq, Fallback: true}))
 		return st
 	}
-	replay(10).Detach(l.now, true)
-	if l.Tick(l.now + 2*shortestPending); !l.keysPending {
+	replay(10).Detach(now, true)
+	now += 2 * shortestPending
+	l.Tick(now)
+	if !l.keysPending {
 		t.Error("the leader has taken keys back from the stand-in that the client still asks")
 	}
 	replay(11)
-	if l.Tick(l.now + TickInterval); l.keysPending {
+	if l.Tick(now + TickInterval); l.keysPending {
 		t.Error("the leader still waits")
 	}
 }
