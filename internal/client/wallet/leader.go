@@ -12,6 +12,7 @@ import (
 const handoverGrace = 5 * second
 
 func (w *Wallet) greetLeader(hello *wire.Hello, digest []byte) {
+	w.seq++ // so that the leader can tell the later of two hellos
 	hello.Protocol, hello.Name, hello.Node, hello.Door = wire.LeaderProtocol, w.config.Name, w.config.Node, w.config.Door
 	hello.RulesDigest, hello.RulesFormat, hello.Even, hello.Seq = digest, wire.RulesFormat, w.even, w.seq
 	hello.LacksStandIns, w.sealed = w.sharing && len(w.standIns) == 0, w.seq

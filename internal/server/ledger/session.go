@@ -26,6 +26,7 @@ type session struct {
 	stream         *Stream
 
 	progress
+	helloSeq   uint64 // of its latest hello
 	firstSeq   uint64 // of the first message that this ledger took from the client itself
 	claimedSeq uint64 // the shares that it claimed are what is left after this one
 	storedSeq  uint64 // how far it was counted when it last changed a durable rule
@@ -89,7 +90,12 @@ func (l *Ledger) Attach(now int64, hello *wire.Hello, wake func()) (*Stream, err
 	if err != nil {
 		return nil, err
 	}
+	// A node holds a hello through an election, and its client may have given that stream up.
+	if hello.GetSeq() < s.helloSeq {
+		return nil, ErrSuperseded
+	}
 	s.disconnect(ErrSuperseded)
+	s.helloSeq = hello.GetSeq()
 	s.name, s.node, s.door = hello.GetName(), hello.GetNode(), hello.GetDoor()
 	s.rulesFormat = int(hello.GetRulesFormat())
 	s.heardAt, s.freeAt = l.now, l.now+l.config.Hold

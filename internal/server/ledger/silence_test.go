@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/sluice/sluice/internal/server/replica"
@@ -61,5 +62,14 @@ func TestANewLeaderWaitsWithKeysForAClientThatHasLostItsStreamAgain(t *testing.T
 	replay(11)
 	if l.Tick(now + TickInterval); l.keysPending {
 		t.Error("the leader still waits")
+	}
+}
+
+func TestAHelloThatWasHeldDoesNotEndALaterStream(t *testing.T) {
+	l := lead(replica.NewStore(), quota)
+	later := must(l.Attach(start, &wire.Hello{ClientId: "c", Namespace: "default", Seq: 8}, func() {}))
+	_, err := l.Attach(start, &wire.Hello{ClientId: "c", Namespace: "default", Seq: 7}, func() {})
+	if !errors.Is(err, ErrSuperseded) || later.Err() != nil {
+		t.Errorf("the earlier hello got %v, and the later stream %v", err, later.Err())
 	}
 }
