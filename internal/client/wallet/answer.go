@@ -28,7 +28,7 @@ func (w *Wallet) answer(ch *channel, answer *wire.Answer) {
 		w.giveBack(f.rule, f.key, f.terms, max(answer.GetAt(), f.twinAt), f.surplus(answer))
 		ch.returned = w.seq
 	}
-	if w.replaceTwin(&f); answer.GetCharged() {
+	if w.replaceTwin(&f); ch != w.leader() && answer.GetCharged() {
 		ch.granted = w.log.Last()
 	}
 	if f.want > 0 && w.live() {

@@ -49,7 +49,7 @@ type conversation struct {
 	sameLedger bool   // and all the others too
 	backlog    bool
 	awaited    uint64 // it has been asked to commit up to here
-	granted    uint64 // the log has its grants up to here
+	granted    uint64 // the log has a stand-in's grants up to here
 	returned   uint64 // the last record that gave back a grant which came too late
 	text       wire.Text
 

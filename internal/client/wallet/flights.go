@@ -144,10 +144,10 @@ func (w *Wallet) release(ch *channel, lost bool) {
 	for _, waiter := range slices.Concat(unknown, again) {
 		w.detach(waiter)
 	}
-	if lost && ch == w.leader() {
-		w.endTwins(everyFlight)
-	}
 	if lost {
+		if ch == w.leader() {
+			w.endTwins(everyFlight)
+		}
 		for i := range ch.flights.list {
 			ch.flights.list[i].land()
 		}

@@ -39,14 +39,13 @@ func parseCheck(r *http.Request) (check, error) {
 	if err != nil {
 		return check{}, fmt.Errorf("the query: %w", err)
 	}
-	original := &forwarded{check: r}
-	c := check{wait: waitHold, maxWait: longestWait, original: original}
-	c.request.Labels, c.request.Lookup = make(map[string]string, len(query)), original.label
+	c := check{wait: waitHold, maxWait: longestWait, original: &forwarded{check: r}}
+	c.request.Labels, c.request.Lookup = make(map[string]string, len(query)), c.original.label
 	for parameter, values := range query {
 		if len(values) > 1 {
 			return check{}, fmt.Errorf("parameter %.64q is given %d times", parameter, len(values))
 		}
-		if err := c.set(parameter, values[0], original); err != nil {
+		if err := c.set(parameter, values[0]); err != nil {
 			return check{}, err
 		}
 	}
@@ -54,7 +53,7 @@ func parseCheck(r *http.Request) (check, error) {
 	return c, door.Check(c.namespace, c.request)
 }
 
-func (c *check) set(parameter, value string, original *forwarded) (err error) {
+func (c *check) set(parameter, value string) (err error) {
 	switch kind, name, _ := strings.Cut(parameter, "."); {
 	case parameter == "namespace":
 		c.namespace = value
@@ -73,17 +72,17 @@ func (c *check) set(parameter, value string, original *forwarded) (err error) {
 			return fmt.Errorf("max_wait is %.64q; it must be a duration from 1s to %.0fm", value, longestWait.Minutes())
 		}
 	case parameter == "address" && value != "":
-		address := original.label(label.IP)
+		address := c.original.label(label.IP)
 		if address == "" {
-			return fmt.Errorf("X-Forwarded-For ends in %.64q, which is not an IP address", original.peer())
+			return fmt.Errorf("X-Forwarded-For ends in %.64q, which is not an IP address", c.original.peer())
 		}
 		return c.setLabel(value, address)
 	case kind == "label" && name != "":
 		return c.setLabel(name, value)
 	case kind == "header" && name == label.IP && !strings.EqualFold(value, auth.TokenHeader):
-		return c.setLabel(name, original.lastEntry(http.CanonicalHeaderKey(value)))
+		return c.setLabel(name, c.original.lastEntry(http.CanonicalHeaderKey(value)))
 	case kind == "header" && name != "":
-		return c.setLabel(name, original.header(value))
+		return c.setLabel(name, c.original.header(value))
 	default:
 		return fmt.Errorf("unknown parameter %.64q; use resource, namespace, count, wait, max_wait, address=LABEL, label.LABEL=VALUE or header.LABEL=HEADER", parameter)
 	}
